@@ -1,0 +1,85 @@
+"""One thread pool, on which kernels run in short chunks with the GIL released.
+
+Numba's own `parallel=True` is not used: one of its threading layers dies after a fork, the other
+under concurrent calls.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+
+from nearkin.runtime.errors import InputError
+from nearkin.runtime.progress import task
+
+_pool: ThreadPoolExecutor
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(max_workers=256, thread_name_prefix="nearkin")  # Threads start on demand.
+
+
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)  # The parent's threads do not exist in the child.
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """The threads to use: `n_jobs`, or else every core that `OMP_NUM_THREADS` allows.
+
+    As in scikit-learn, -1 means all of them, -2 all but one, and so on.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for every core.")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if allowed.isdecimal() and int(allowed) > 0:
+        cores = min(cores, int(allowed))
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+def run_chunks(
+    work: Callable[[int, int], object],
+    total: int,
+    step: int,
+    n_jobs: int | None = None,
+    label: str = "Working",
+) -> None:
+    """Call `work(start, stop)` over `range(total)` in chunks of `step`, on several threads.
+
+    The caller's thread takes chunks too, so Ctrl-C is noticed after one chunk, and nested calls
+    cannot starve. A single chunk runs inline.
+    """
+    if total <= step:
+        work(0, total)
+        return
+    starts = deque(range(0, total, step))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    start = starts.popleft()
+                except IndexError:
+                    return
+                stop = min(start + step, total)
+                work(start, stop)
+                advance(stop - start)
+        finally:
+            starts.clear()  # After an error, the other threads stop at their next chunk.
+
+    with task(label, total) as advance:
+        helpers = []
+        try:
+            for _ in range(min(thread_count(n_jobs), len(starts)) - 1):
+                helpers.append(_pool.submit(drain))
+            drain()
+        finally:
+            starts.clear()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
