@@ -1,6 +1,7 @@
 """The decorators for compiled code, and the disk cache that spares compiling it twice."""
 
 import hashlib
+import inspect
 import os
 import sys
 import tempfile
@@ -11,17 +12,19 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import serialize
+from numba.core import serialize, types
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+from numba.extending import overload_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parents[1]
 # Division by zero gives inf as in NumPy, which also spares a test before every division.
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = {**OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 if hasattr(os, "register_at_fork"):
@@ -45,9 +48,35 @@ def helper(function: Function) -> Function:
 
     It cannot allocate arrays, and in return the arrays that it touches are not reference counted.
     """
-    return cast(
-        Function, numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True, _nrt=False)(function)
+    return cast(Function, numba.njit(**_HELPER_OPTIONS, forceinline=True)(function))
+
+
+def rare_helper(function: Function) -> Function:
+    """A helper that is seldom reached, and so is kept out of its callers' loops."""
+    return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
+
+
+def method(function: Function) -> Function:
+    """Make a method of a named tuple into a helper, chosen at compile time by the tuple's class.
+
+    This is how one kernel serves many metrics. Passing a compiled function would defeat the cache.
+    """
+    _expose_method(function.__name__, tuple(inspect.signature(function).parameters))
+    return function
+
+
+@cache
+def _expose_method(name: str, parameters: tuple[str, ...]) -> None:
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, name, None)
+
+    # Numba passes the arguments on as this signature has them.
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    cast(Any, choose).__signature__ = inspect.Signature(
+        [inspect.Parameter(each, kind) for each in parameters]
     )
+    options = {**_HELPER_OPTIONS, "forceinline": True}
+    overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(choose)
 
 
 @cache

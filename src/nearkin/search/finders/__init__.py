@@ -1,0 +1,27 @@
+"""The search methods. All give the same answers; they differ in what they cost."""
+
+from nearkin.metrics import Dense, Metric, Objects, Points, Sparse
+from nearkin.search.finders.base import Finder, Rows
+from nearkin.search.finders.exhaustive import Exhaustive, FullSort
+from nearkin.search.finders.inverted import Inverted
+from nearkin.search.finders.scan import Scan
+from nearkin.search.finders.tree import MOST_COLUMNS, Tree
+
+__all__ = ["Finder", "Rows", "structured_finders", "unstructured_finders"]
+
+
+def unstructured_finders(rows: Rows) -> list[Finder]:
+    """The methods that measure every row."""
+    return [FullSort(rows)] if isinstance(rows.points, Objects) else [Exhaustive(rows), FullSort(rows)]
+
+
+def structured_finders(rows: Rows) -> list[Finder]:
+    """The methods that suit these rows and must be built first."""
+    metric: Metric = rows.metric
+    points: Points = rows.points
+    finders: list[Finder] = [Scan(rows, screen) for screen in metric.screens(points)]
+    if metric.is_norm and isinstance(points, Dense) and points.row_length <= MOST_COLUMNS:
+        finders.append(Tree(rows))
+    if metric.is_additive and isinstance(points, Sparse):
+        finders.append(Inverted(rows))
+    return finders

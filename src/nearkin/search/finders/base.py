@@ -1,0 +1,84 @@
+"""What a search method provides.
+
+Costs are rough nanoseconds on one core. Only their ratios matter, and only for speed.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.metrics import Metric, Points
+from nearkin.search.best import STRETCH, Best, Source
+
+
+class Rows(NamedTuple):
+    """The rows that a method searches."""
+
+    metric: Metric
+    rule: Any
+    points: Points
+    numbers: np.ndarray  # Which of the points take part, ascending.
+    measuring_cost: float
+
+    @classmethod
+    def of(cls, metric: Metric, points: Points, numbers: np.ndarray) -> "Rows":
+        return cls(metric, metric.rule(), points, numbers, metric.measuring_cost(points))
+
+
+class Part(NamedTuple):
+    """One of several equal shares of the rows."""
+
+    number: int = 0
+    parts: int = 1
+
+    def of(self, total: int) -> tuple[int, int]:
+        return total * self.number // self.parts, total * (self.number + 1) // self.parts
+
+
+class Finder:
+    name: str
+    divisible = True  # Whether `fill` can take a part of the rows.
+    batch = 512  # The most queries worth passing at once.
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.n_rows = len(rows.numbers)
+        self.is_built = True
+        self._expected = self._done = 0.0
+
+    def build(self, k: int, n_jobs: int | None) -> None:
+        """Make the structure that `fill` needs. Two threads may do so at once."""
+
+    def build_cost(self) -> float:
+        return 0.0
+
+    def query_cost(self, k: int, n_queries: int) -> float:
+        """The cost of each query in a batch."""
+        raise NotImplementedError
+
+    def query_order(self, queries: Points, n_jobs: int | None) -> np.ndarray | None:
+        """A better order in which to take the queries, if there is one."""
+        return None
+
+    def fill(self, queries: Points, best: Best, source: Source, part: Part) -> None:
+        """Offer to `best` every row of this part that could belong there."""
+        raise NotImplementedError
+
+    def observe(self, expected: float, done: float) -> None:
+        """Record work that depends on the data, such as rows measured, beside its forecast."""
+        self._expected, self._done = 0.9 * self._expected + expected, 0.9 * self._done + done
+
+    @property
+    def surprise(self) -> float | None:
+        """Recent work over its forecast, if any was observed."""
+        return self._done / self._expected if self._expected else None
+
+
+def improvements(k: int, n_rows: int) -> float:
+    """How often the k best change while rows come in random order."""
+    return min(k, n_rows) * (1 + math.log(max(n_rows / k, 1)))
+
+
+def insertion_cost(k: int) -> float:
+    return 12 + 0.9 * k / STRETCH

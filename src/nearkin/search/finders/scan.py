@@ -1,0 +1,154 @@
+"""Screen, then measure: sweep the rows' integer codes, and measure only those that the bound lets through."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.metrics import Points
+from nearkin.metrics.bounds import Coder, Screen, in_blocks
+from nearkin.metrics.inputs import rows_a_chunk
+from nearkin.metrics.rules import SLACK
+from nearkin.runtime.kernels import helper, kernel
+from nearkin.runtime.threads import run_chunks
+from nearkin.runtime.tiles import BLOCK_ROWS, GROUP, Dot, passing_rows
+from nearkin.runtime.vectors import lowest_bit
+from nearkin.search.best import Best, Source, is_barred, limit, offer
+from nearkin.search.finders.base import Finder, Part, Rows, improvements, insertion_cost
+
+SAMPLE_ROWS = 2048
+CACHED_BYTES = 4 << 20  # Codes larger than this come from memory, once for each batch.
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+HIGHEST_INT32 = 2.0**31 - 1
+
+
+class CodedRows(NamedTuple):
+    tile: Any
+    blocks: np.ndarray
+    sizes: np.ndarray
+    numbers: np.ndarray  # The point at each place in the blocks.
+    error: float  # The largest among the rows.
+
+
+class Scan(Finder):
+    def __init__(self, rows: Rows, screen: Screen) -> None:
+        super().__init__(rows)
+        self.name, self.screen, self.width, self.is_built = screen.name, screen, screen.width, False
+        self.code_cost = 0.0045
+        self.built: tuple[Coder, CodedRows]
+
+    def build_cost(self) -> float:
+        return self.screen.fixed_cost + self.n_rows * self.screen.row_cost
+
+    def query_cost(self, k: int, n_queries: int) -> float:
+        usual_excess = 2.0 if self.screen.byte_codes else 1.5 if self.name == "components" else 1.0
+        return self._cost(k, n_queries, self.width, self.surprise or usual_excess)
+
+    def _cost(self, k: int, n_queries: int, width: int, excess: float) -> float:
+        code_bytes = self.n_rows * (width * (1 if self.screen.byte_codes else 2) + 4)
+        reading = code_bytes * (0.04 if code_bytes > CACHED_BYTES else 0.01) / min(n_queries, self.batch)
+        measuring = self._forecast(k) * excess * (15 + 3 * self.rows.measuring_cost)
+        sweeping = self.n_rows * (width + 4) * self.code_cost
+        return 100 + reading + sweeping + measuring + improvements(k, self.n_rows) * insertion_cost(k)
+
+    def _forecast(self, k: int) -> float:
+        """The rows that a perfect bound would let through."""
+        return improvements(k, self.n_rows) + BLOCK_ROWS
+
+    def build(self, k: int, n_jobs: int | None) -> None:
+        points, numbers = self.rows.points, _shuffled_blocks(self.rows.numbers)
+        size = min(SAMPLE_ROWS if self.name == "components" else SAMPLE_ROWS // 4, self.n_rows)
+        sample = points.take(np.random.default_rng(0).choice(numbers, size, replace=False))
+        coder = self.screen.learn(sample, lambda width, excess: self._cost(k, self.batch, width, excess))
+        code_type = np.int8 if self.screen.byte_codes else np.int16
+        shape = -(-self.n_rows // BLOCK_ROWS), coder.width // 2, BLOCK_ROWS
+        blocks = _aligned(shape, np.int16 if self.screen.byte_codes else np.int32)
+        sizes, errors = _aligned((len(blocks) * BLOCK_ROWS,), np.int32), []
+
+        def encode(start: int, stop: int) -> None:
+            codes = coder.encode(points, numbers[start * BLOCK_ROWS : stop * BLOCK_ROWS])
+            blocks[start:stop] = in_blocks(codes.values.astype(code_type, copy=False))
+            sizes[start * BLOCK_ROWS :][: len(codes.sizes)] = codes.sizes
+            errors.append(codes.errors.max())
+
+        step = rows_a_chunk(max(points.row_length, coder.width) * BLOCK_ROWS / 2)
+        run_chunks(encode, len(blocks), step, n_jobs, "Indexing")
+        self.built = coder, CodedRows(coder.tile, blocks, sizes, numbers, float(max(errors)))
+        self.width, self.code_cost = coder.width, 0.0045 if isinstance(coder.tile, Dot) else 0.007
+        self.is_built = True
+
+    def fill(self, queries: Points, best: Best, source: Source, part: Part) -> None:
+        coder, coded = self.built
+        count = queries.n_rows
+        codes = coder.encode(queries, np.arange(count))
+        codes = codes._replace(values=coder.tile.query_words(codes.values))
+        work = np.empty(count, np.int32), np.empty(count, np.int64), np.empty(count, np.int64)
+        measured = _scan(
+            self.rows.rule, source, coded, *part.of(len(coded.blocks)), queries, codes, best, *work
+        )
+        self.observe(count * self._forecast(best.k) / part.parts, measured)
+
+
+def _shuffled_blocks(numbers: np.ndarray) -> np.ndarray:
+    """The rows with whole blocks of them spread evenly. In sorted data, each row would beat the one before."""
+    whole = len(numbers) // BLOCK_ROWS
+    order = np.argsort(np.arange(whole) * GOLDEN_RATIO % 1)
+    spread = numbers[: whole * BLOCK_ROWS].reshape(whole, BLOCK_ROWS)[order]
+    return np.concatenate([spread.ravel(), numbers[whole * BLOCK_ROWS :]])
+
+
+def _aligned(shape: tuple[int, ...], kind: type) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape)) * np.dtype(kind).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(kind).reshape(shape)
+
+
+@helper
+def _highest_score(rule: Any, coded: Any, codes: Any, best: Any, q: int) -> int:
+    radius = (rule.reach(limit(best, q)) * coded.tile.gain + coded.error + codes.errors[q]) * SLACK
+    return int(np.floor(min(coded.tile.highest_score(radius, codes.sizes[q]), HIGHEST_INT32)))
+
+
+@kernel
+def _scan(
+    rule: Any, source: Any, coded: Any, first_block: int, last_block: int, queries: Any, codes: Any, best: Any,
+    highest: np.ndarray, masks: np.ndarray, hit: np.ndarray,
+) -> int:  # fmt: skip
+    """Return the number of rows measured. A block stays in the cache while all the queries pass it."""
+    tile, blocks, sizes = coded.tile, coded.blocks, coded.sizes
+    count, measured = len(masks), 0
+    for q in range(count):
+        highest[q] = _highest_score(rule, coded, codes, best, q)
+    for block in range(first_block, last_block):
+        hits = q = 0
+        while q + GROUP <= count:
+            passing_rows(tile, blocks, sizes, block, codes.values, codes.sizes, q, GROUP, highest, masks)
+            for member in range(q, q + GROUP):
+                hit[hits] = member
+                hits += masks[member] != 0
+            q += GROUP
+        while q < count:
+            passing_rows(tile, blocks, sizes, block, codes.values, codes.sizes, q, 1, highest, masks)
+            hit[hits] = q
+            hits += masks[q] != 0
+            q += 1
+        numbers = coded.numbers[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS]
+        for i in range(hits):
+            source.points.fetch(numbers[min(lowest_bit(masks[hit[i]]), len(numbers) - 1)])
+        for i in range(hits):
+            q = hit[i]
+            mask, cutoff = masks[q], rule.cutoff(limit(best, q))
+            while mask:
+                place = lowest_bit(mask)
+                mask ^= 1 << place
+                if place < len(numbers) and not is_barred(source, numbers[place]):
+                    measured += 1
+                    offer(
+                        best,
+                        q,
+                        source,
+                        numbers[place],
+                        rule.distance(source.points, numbers[place], queries, q, cutoff),
+                    )
+            highest[q] = _highest_score(rule, coded, codes, best, q)
+    return measured

@@ -1,0 +1,276 @@
+"""The public index: checks what users give it, keeps the rows, and hands searches to the engine."""
+
+import os
+import threading
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin.metrics import Metric, Objects, Points, Role, make_metric, restore_metric
+from nearkin.metrics.points import LAYOUTS
+from nearkin.runtime.errors import InputError
+from nearkin.runtime.threads import thread_count
+from nearkin.search import driver
+from nearkin.search.results import Matches, Neighbors
+from nearkin.search.segment import Job, Plan, Segment
+from nearkin.storage import State, write_model
+
+SEGMENT_ROWS = 1 << 24  # No step in building a structure over this many keeps Ctrl-C waiting.
+
+_changing = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_changing.acquire, after_in_parent=_changing.release, after_in_child=_changing.release
+    )
+
+
+class Held(NamedTuple):
+    """A segment, and which of its rows have not been removed (None for all)."""
+
+    segment: Segment
+    alive: np.ndarray | None = None
+
+    @property
+    def span(self) -> slice:
+        return slice(self.segment.first_row, self.segment.first_row + self.segment.points.n_rows)
+
+    @property
+    def mask(self) -> np.ndarray:
+        return np.ones(self.segment.points.n_rows, bool) if self.alive is None else self.alive
+
+
+class Index:
+    """Exact nearest-neighbour search over the rows of `data`.
+
+    Parameters
+    ----------
+    data : array, frame, sparse matrix, or list of strings or sets
+        It is copied, unless it is a read-only memory map. Rows are numbered from 0.
+    metric : str or callable
+        The name of a distance, or a function of a query and a row.
+    p : float
+        The power, for "minkowski".
+    feature_weights : sequence, or mapping by column name
+        Factors on the columns.
+    covariance : array of shape (columns, columns)
+        For "mahalanobis". By default it is learned from `data`.
+    method : str
+        By default, whatever is fastest for the data and the queries. All methods give the same answers.
+    n_jobs : int
+        The number of threads. By default, every core that `OMP_NUM_THREADS` allows.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        metric: str | Callable[..., float] = "euclidean",
+        *,
+        p: float | None = None,
+        feature_weights: Any = None,
+        covariance: Any = None,
+        method: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        if n_jobs is not None:
+            thread_count(n_jobs)
+        self.method, self.n_jobs = method, n_jobs
+        self._metric = make_metric(metric, p=p, feature_weights=feature_weights, covariance=covariance)
+        if getattr(data, "shape", (None,))[:1] == (0,) or (isinstance(data, list | tuple) and not data):
+            raise InputError("The data has no rows. Give at least one.")
+        # Replaced whole and never edited, so a search in another thread sees one state throughout.
+        self._held: tuple[Held, ...] = _cut(
+            self._metric, self._metric.prepare(data, Role("data", True, n_jobs)), 0
+        )
+
+    @property
+    def metric(self) -> Metric:
+        """The distance, with its `name` and the `axioms` that it obeys."""
+        return self._metric
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The numbers of the rows that the index holds, ascending."""
+        return np.flatnonzero(np.concatenate([held.mask for held in self._held]))
+
+    def __len__(self) -> int:
+        return _count(self._held, [held.alive for held in self._held])
+
+    def __repr__(self) -> str:
+        return f"Index({len(self):,} rows, metric={self._metric.name!r})"
+
+    def search(self, queries: Any = None, k: int = 10, *, where: Any = None) -> Neighbors:
+        """The `k` nearest rows of each query: arrays of shape (queries, k), ascending by (distance, row).
+
+        Without queries, each of the index's rows is one, and is left out of its own neighbours.
+        `where` is a boolean for every row number; only rows marked true are returned.
+        """
+        _check_k(k)
+        job, planner, available = self._job(queries, int(k), np.inf, where)
+        if k > available:
+            limits = "" if where is None else " that `where` allows"
+            limits += " besides the query itself" if queries is None else ""
+            remedy = f"Ask for at most {available}, or index more data." if available else "Index more data."
+            raise InputError(
+                f"Asked for {k} neighbours, but the index holds {available} rows{limits}. {remedy}"
+            )
+        return driver.nearest(job, planner)
+
+    def within(
+        self, queries: Any = None, radius: Any = None, *, k: int | None = None, where: Any = None
+    ) -> Matches:
+        """The rows at most `radius` from each query, nearest first; with `k`, at most that many.
+
+        `radius` is one number, or one for each query. The rest is as in `search`.
+        """
+        radii = np.asarray(radius)
+        if radii.dtype.kind not in "iuf" or radii.ndim > 1 or not (radii >= 0).all():
+            raise InputError(
+                f"The radius is {radius!r}. Give a distance of 0 or more, or one for each query."
+            )
+        if k is not None:
+            _check_k(k)
+        job, planner, available = self._job(queries, 0, radii, where)
+        return driver.inside(job._replace(k=min(available + 1, int(k or available + 1))), planner)
+
+    def add(self, data: Any) -> np.ndarray:
+        """Add rows, and return their numbers, which follow the highest so far."""
+        with _changing:
+            points = self._metric.prepare(data, Role("rows to add", True, self.n_jobs))
+            first = self._held[-1].span.stop
+            held = [*self._held, *_cut(self._metric, points, first)]
+            # Merging only segments of like size copies each row a logarithmic number of times.
+            while len(held) > 1 and _should_merge(*(part.segment.points.n_rows for part in held[-2:])):
+                held[-2:] = [_merged(self._metric, held[-2:])]
+            self._held = tuple(held)
+        return np.arange(first, first + points.n_rows)
+
+    def remove(self, rows: Any) -> None:
+        """Remove rows by number. The others keep their numbers, and none is used again."""
+        numbers = np.array(list(rows) if isinstance(rows, set | frozenset) else rows).ravel()
+        if numbers.size and numbers.dtype.kind not in "iu":
+            raise InputError("Give the numbers of the rows to remove. For a mask, pass np.flatnonzero(mask).")
+        with _changing:
+            for row in numbers[(numbers < 0) | (numbers >= self._held[-1].span.stop)]:
+                raise InputError(
+                    f"There is no row {row}. Rows are numbered from 0 to {self._held[-1].span.stop - 1}."
+                )
+            changed = []
+            for held in self._held:
+                inside = numbers[(numbers >= held.span.start) & (numbers < held.span.stop)] - held.span.start
+                if len(inside):
+                    alive = held.mask.copy()
+                    for row in inside[~alive[inside]]:
+                        raise InputError(f"Row {row + held.span.start} has been removed already.")
+                    alive[inside] = False
+                    held = held._replace(alive=alive)
+                changed.append(held)
+            self._held = tuple(changed)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the index to a file that `nearkin.load` opens. Removed rows are not written."""
+        write_model(path, "Index", self.to_state())
+
+    def to_state(self) -> State:
+        metric, held = self._metric.to_state(), self._held
+        points = _living(held)
+        return {
+            "metric": metric,
+            "layout": type(points).__name__,
+            "points": points._asdict(),
+            "alive": np.concatenate([part.mask for part in held]),
+            "method": self.method,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        index = cls.__new__(cls)
+        index.method, index.n_jobs, index._metric = state["method"], None, restore_metric(state["metric"])
+        points, alive = LAYOUTS[state["layout"]](**state["points"]), state["alive"]
+        if not alive.all():  # A removed row's place is taken by a stand-in that is never returned.
+            points = points.take(np.maximum(np.cumsum(alive) - 1, 0))
+        parts = _cut(index._metric, points, 0)
+        index._held = tuple(
+            Held(part.segment, None if alive[part.span].all() else alive[part.span]) for part in parts
+        )
+        return index
+
+    def _job(self, queries: Any, k: int, radii: Any, where: Any) -> tuple[Job, driver.Planner, int]:
+        """The search, how to plan it, and the number of rows that any of its queries may get."""
+        held = self._held
+        masks = [part.alive for part in held]
+        if where is not None:
+            where = _checked_mask(where, held[-1].span.stop)
+            masks = [where[part.span] & part.mask for part in held]
+        available = _count(held, masks)
+        if queries is None:
+            own_rows = np.flatnonzero(np.concatenate([part.mask for part in held]))
+            points, available = _living(held), max(available - 1, 0)
+        else:
+            points = self._metric.prepare(queries, Role("queries", False, self.n_jobs))
+            own_rows = np.full(points.n_rows, -1)
+        if np.ndim(radii) and len(radii) != points.n_rows:
+            raise InputError(
+                f"There are {len(radii)} radii for {points.n_rows} queries. Give one, or one for each."
+            )
+
+        def planner(job: Job) -> list[Plan]:
+            plans = (part.segment.plan(job, mask) for part, mask in zip(held, masks, strict=True))
+            return [plan for plan in plans if plan]
+
+        n_jobs = (
+            1 if isinstance(points, Objects) else self.n_jobs
+        )  # A user's function may not expect threads.
+        return (
+            Job(points, k, np.full(points.n_rows, radii, float), own_rows, n_jobs, self.method),
+            planner,
+            available,
+        )
+
+
+def _check_k(k: Any) -> None:
+    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+        raise InputError(f"k is {k!r}. Give a whole number of neighbours, at least 1.")
+
+
+def _checked_mask(where: Any, n_rows: int) -> np.ndarray:
+    mask = np.asarray(where)
+    if mask.dtype != bool or mask.shape != (n_rows,):
+        raise InputError(
+            f"`where` must be {n_rows} booleans, one for each row number, but it has the shape {mask.shape} "
+            f"and the type {mask.dtype}."
+        )
+    return mask
+
+
+def _count(held: tuple[Held, ...], masks: list[np.ndarray | None]) -> int:
+    pairs = zip(held, masks, strict=True)
+    return sum(
+        part.segment.points.n_rows if mask is None else int(np.count_nonzero(mask)) for part, mask in pairs
+    )
+
+
+def _cut(metric: Metric, points: Points, first_row: int) -> tuple[Held, ...]:
+    return tuple(
+        Held(Segment(metric, points.take(slice(start, start + SEGMENT_ROWS)), first_row + start))
+        for start in range(0, points.n_rows, SEGMENT_ROWS)
+    )
+
+
+def _living(held: tuple[Held, ...]) -> Points:
+    parts = [
+        part.segment.points if part.alive is None else part.segment.points.take(np.flatnonzero(part.alive))
+        for part in held
+    ]
+    return parts[0] if len(parts) == 1 else type(parts[0]).join(parts)
+
+
+def _should_merge(earlier: int, later: int) -> bool:
+    return earlier <= 2 * later and earlier + later <= SEGMENT_ROWS
+
+
+def _merged(metric: Metric, parts: list[Held]) -> Held:
+    points = type(parts[0].segment.points).join([part.segment.points for part in parts])
+    alive = np.concatenate([part.mask for part in parts])
+    return Held(Segment(metric, points, parts[0].segment.first_row), None if alive.all() else alive)
