@@ -52,6 +52,11 @@ class Rule(NamedTuple):
         return distance * SLACK
 
     @method
+    def next_lower(self, distance: float) -> float:
+        """The most that a smaller distance can be."""
+        return distance
+
+    @method
     def scale(self, points: Any, row: int) -> float:
         """The factor on a row's values."""
         return 1.0
@@ -76,6 +81,14 @@ class Rule(NamedTuple):
     def unrelated(self) -> float:
         """The distance between rows that do not overlap and are not both empty, or -1 if it varies."""
         return -1.0
+
+
+class Count(Rule):
+    """A distance that is a whole number."""
+
+    @method
+    def next_lower(self, distance: float) -> float:
+        return distance - 1
 
 
 class Largest(Rule):

@@ -47,7 +47,7 @@ def _halves(builder: Any, codes: Any) -> tuple[Any, Any]:
 
 
 class Tile(NamedTuple):
-    """Scores a pair by summing `gap` over its codes. The sum saturates, which only lowers the score."""
+    """Scores a pair by summing `gap` over its codes. The sum may wrap around, which only lowers the score."""
 
     gain: float = 1.0  # The distance between codes for each unit of distance between points.
 
@@ -61,7 +61,7 @@ class Tile(NamedTuple):
 
     @classmethod
     def step(cls, builder: Any, total: Any, row: Any, query: Any) -> Any:
-        return _lanewise(builder, "uadd.sat", total, cls.gap(builder, row, query))
+        return builder.add(total, cls.gap(builder, row, query))
 
     @classmethod
     def score(cls, builder: Any, total: Any, row_sizes: Any, query_size: Any) -> Any:
@@ -84,6 +84,11 @@ class GapSum(Tile):
     @staticmethod
     def gap(builder: Any, row: Any, query: Any) -> Any:
         return _lanewise(builder, "abs", builder.sub(row, query), I1(0))
+
+    @classmethod
+    def step(cls, builder: Any, total: Any, row: Any, query: Any) -> Any:
+        """Far rows do overflow, and must not come round to look near."""
+        return _lanewise(builder, "uadd.sat", total, cls.gap(builder, row, query))
 
 
 class GapMax(GapSum):

@@ -175,6 +175,8 @@ class Index:
     def to_state(self) -> State:
         metric, held = self._metric.to_state(), self._held
         points = _living(held)
+        if not points.n_rows:  # `from_state` needs a row to stand in for the removed ones.
+            points = type(points)(*map(np.zeros_like, held[0].segment.points.take(slice(1))))
         return {
             "metric": metric,
             "layout": type(points).__name__,

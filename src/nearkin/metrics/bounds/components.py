@@ -33,7 +33,7 @@ class ComponentCoder:
         self.grid, self.tile, self.width = grid, grid.tile, len(basis) + 1
         whole = np.rint(basis * BASIS_UNIT).astype(np.float64)
         self.unit = math.sqrt(np.linalg.eigvalsh(whole @ whole.T)[-1]) * (1 + 1e-9)
-        self.basis = np.ascontiguousarray(in_blocks(whole.astype(np.int16)))
+        self.basis = np.ascontiguousarray(in_blocks(whole.astype(np.int16, order="C")))
 
     def encode(self, points: Points, rows: np.ndarray) -> Codes:
         full = self.grid.encode(points, rows)

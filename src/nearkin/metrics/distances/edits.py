@@ -9,7 +9,7 @@ from nearkin.metrics.bounds import Screen
 from nearkin.metrics.bounds.letters import letter_screen
 from nearkin.metrics.inputs import string_points
 from nearkin.metrics.points import LETTERS_A_WORD, Points
-from nearkin.metrics.rules import Rule
+from nearkin.metrics.rules import Count
 from nearkin.runtime.kernels import helper, method, rare_helper
 from nearkin.runtime.vectors import bits, count_bits, load
 
@@ -57,7 +57,7 @@ def _long_levenshtein(text: np.ndarray, queries: Any, start: int, length: int) -
     return distance
 
 
-class Levenshtein(Rule):
+class Levenshtein(Count):
     @method
     def edits(self, text: np.ndarray, queries: Any, start: int, length: int, cutoff: float) -> float:
         return float(_levenshtein(text, queries, start, length))

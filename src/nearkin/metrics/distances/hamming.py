@@ -12,7 +12,7 @@ from nearkin.metrics.bounds.symbols import bit_screen, hash_screen
 from nearkin.metrics.columnar import Columnar
 from nearkin.metrics.inputs import refuse, require, string_points
 from nearkin.metrics.points import Dense, Points
-from nearkin.metrics.rules import Rule
+from nearkin.metrics.rules import Count
 from nearkin.metrics.vocabulary import number_symbols
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.kernels import method
@@ -22,7 +22,9 @@ from nearkin.runtime.vectors import Lanes, where
 PLAIN_INTEGERS = 2**51  # These stand for themselves. Other symbols get the halves in between.
 
 
-class Unequal(Rule):
+class Unequal(Count):
+    """Weights make fractions of it, but then no screen is offered, and only screens rely on whole numbers."""
+
     @method
     def term(self, a: Lanes, b: Lanes, weight: Lanes) -> Lanes:
         return where(a != b, weight, 0.0)

@@ -26,6 +26,7 @@ class CodedRows(NamedTuple):
     blocks: np.ndarray
     sizes: np.ndarray
     numbers: np.ndarray  # The point at each place in the blocks.
+    ascending_from: int  # The block from which the numbers ascend.
     error: float  # The largest among the rows.
 
 
@@ -55,7 +56,7 @@ class Scan(Finder):
         return improvements(k, self.n_rows) + BLOCK_ROWS
 
     def build(self, k: int, n_jobs: int | None) -> None:
-        points, numbers = self.rows.points, _shuffled_blocks(self.rows.numbers)
+        points, (numbers, scouts) = self.rows.points, _scanning_order(self.rows.numbers)
         size = min(SAMPLE_ROWS if self.name == "components" else SAMPLE_ROWS // 4, self.n_rows)
         sample = points.take(np.random.default_rng(0).choice(numbers, size, replace=False))
         coder = self.screen.learn(sample, lambda width, excess: self._cost(k, self.batch, width, excess))
@@ -72,7 +73,7 @@ class Scan(Finder):
 
         step = rows_a_chunk(max(points.row_length, coder.width) * BLOCK_ROWS / 2)
         run_chunks(encode, len(blocks), step, n_jobs, "Indexing")
-        self.built = coder, CodedRows(coder.tile, blocks, sizes, numbers, float(max(errors)))
+        self.built = coder, CodedRows(coder.tile, blocks, sizes, numbers, scouts, float(max(errors)))
         self.width, self.code_cost = coder.width, 0.0045 if isinstance(coder.tile, Dot) else 0.007
         self.is_built = True
 
@@ -88,12 +89,17 @@ class Scan(Finder):
         self.observe(count * self._forecast(best.k) / part.parts, measured)
 
 
-def _shuffled_blocks(numbers: np.ndarray) -> np.ndarray:
-    """The rows with whole blocks of them spread evenly. In sorted data, each row would beat the one before."""
+def _scanning_order(numbers: np.ndarray) -> tuple[np.ndarray, int]:
+    """The rows, with some blocks from all over brought to the front, and how many those are.
+
+    Without them, each row of sorted data would beat the one before.
+    """
     whole = len(numbers) // BLOCK_ROWS
-    order = np.argsort(np.arange(whole) * GOLDEN_RATIO % 1)
-    spread = numbers[: whole * BLOCK_ROWS].reshape(whole, BLOCK_ROWS)[order]
-    return np.concatenate([spread.ravel(), numbers[whole * BLOCK_ROWS :]])
+    spread = np.argsort(np.arange(whole) * GOLDEN_RATIO % 1)
+    scouts = -(-whole // 8)
+    spread[scouts:].sort()
+    blocks = numbers[: whole * BLOCK_ROWS].reshape(whole, BLOCK_ROWS)[spread]
+    return np.concatenate([blocks.ravel(), numbers[whole * BLOCK_ROWS :]]), scouts
 
 
 def _aligned(shape: tuple[int, ...], kind: type) -> np.ndarray:
@@ -104,8 +110,12 @@ def _aligned(shape: tuple[int, ...], kind: type) -> np.ndarray:
 
 
 @helper
-def _highest_score(rule: Any, coded: Any, codes: Any, best: Any, q: int) -> int:
-    radius = (rule.reach(limit(best, q)) * coded.tile.gain + coded.error + codes.errors[q]) * SLACK
+def _highest_score(rule: Any, coded: Any, codes: Any, best: Any, q: int, least_row: int) -> int:
+    """The score past which no row numbered `least_row` or more is of use to a query."""
+    distance = limit(best, q)
+    if least_row > best.rows[q, best.k - 1]:  # It would lose a tie.
+        distance = rule.next_lower(distance)
+    radius = (rule.reach(distance) * coded.tile.gain + coded.error + codes.errors[q]) * SLACK
     return int(np.floor(min(coded.tile.highest_score(radius, codes.sizes[q]), HIGHEST_INT32)))
 
 
@@ -118,7 +128,7 @@ def _scan(
     tile, blocks, sizes = coded.tile, coded.blocks, coded.sizes
     count, measured = len(masks), 0
     for q in range(count):
-        highest[q] = _highest_score(rule, coded, codes, best, q)
+        highest[q] = _highest_score(rule, coded, codes, best, q, 0)
     for block in range(first_block, last_block):
         hits = q = 0
         while q + GROUP <= count:
@@ -133,6 +143,7 @@ def _scan(
             hits += masks[q] != 0
             q += 1
         numbers = coded.numbers[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS]
+        least_row = numbers[0] + source.first_row if block >= coded.ascending_from else 0
         for i in range(hits):
             source.points.fetch(numbers[min(lowest_bit(masks[hit[i]]), len(numbers) - 1)])
         for i in range(hits):
@@ -150,5 +161,5 @@ def _scan(
                         numbers[place],
                         rule.distance(source.points, numbers[place], queries, q, cutoff),
                     )
-            highest[q] = _highest_score(rule, coded, codes, best, q)
+            highest[q] = _highest_score(rule, coded, codes, best, q, least_row)
     return measured

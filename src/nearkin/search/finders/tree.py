@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.metrics import Points
 from nearkin.metrics.points import LANES
+from nearkin.metrics.rules import SLACK
 from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.threads import run_chunks
 from nearkin.runtime.vectors import bits, load, lowest_bit, maximum, minimum, smallest, splat, store, where
@@ -15,8 +16,10 @@ from nearkin.search.finders.base import Finder, Part, Rows, insertion_cost
 from nearkin.search.finders.tree_build import WIDTH, KDTree, Splits, build_tree
 
 MOST_COLUMNS = 32
+LIKELY_DIMENSIONS = 8  # Until a trial says otherwise, wider data is hoped to fill no more than these.
 FINITE = 1e308  # Bounds stop here, so that inf can mark a child that is done with.
 LANE_NUMBERS = np.arange(WIDTH)
+WIDTH_BITS = WIDTH.bit_length() - 1
 SORTING_LEVELS = 16
 
 
@@ -32,15 +35,17 @@ class Tree(Finder):
         self.built: tuple[KDTree, Splits]
 
     def build_cost(self) -> float:
-        return 1.5e5 + self.n_rows * (3.5 * math.log2(self.n_rows / WIDTH + 1) + 3 * self.columns)
+        """Marked up for many columns, where the tree is likely to be tried and dropped."""
+        cost = 1.5e5 + self.n_rows * (3.5 * math.log2(self.n_rows / WIDTH + 1) + 3 * self.columns)
+        return cost * max(1, self.columns / LIKELY_DIMENSIONS) ** 3
 
     def query_cost(self, k: int, n_queries: int) -> float:
         visit_cost = (20 + 3 * self.columns) * self.rows.measuring_cost / 3
         return 100 + self._forecast(k) * (self.surprise or 1) * visit_cost + 2.5 * k * insertion_cost(k)
 
     def _forecast(self, k: int) -> float:
-        """The nodes and leaves that a query visits. Wider data is hoped to fill no more than 8 dimensions."""
-        columns = min(self.columns, 8)
+        """The nodes and leaves that a query visits."""
+        columns = min(self.columns, LIKELY_DIMENSIONS)
         return 3 + min((0.95 + 0.98 * (k / WIDTH) ** (1 / columns)) ** columns, self.n_rows / WIDTH)
 
     def build(self, k: int, n_jobs: int | None) -> None:
@@ -101,62 +106,108 @@ def _box_totals(rule: Any, boxes: np.ndarray, node: int, queries: Any, q: int) -
 
 
 @helper
-def _visit_leaf(
-    rule: Any,
-    source: Any,
-    tree: Any,
-    leaf: int,
-    queries: Any,
-    q: int,
-    best: Any,
-    cutoff: float,
-    room: np.ndarray,
-) -> None:
-    columns = tree.leaves.shape[1]
+def _leaf_totals(rule: Any, leaves: np.ndarray, leaf: int, queries: Any, q: int) -> Any:
+    columns = leaves.shape[1]
     totals = splat(0.0, WIDTH)
     for j in range(columns):
         value = splat(queries.values[q, j] * rule.scale(queries, q), WIDTH)
         totals = rule.merge(
-            totals, rule.term(load(tree.leaves, (leaf * columns + j) * WIDTH, WIDTH), value, rule.weights[j])
+            totals, rule.term(load(leaves, (leaf * columns + j) * WIDTH, WIDTH), value, rule.weights[j])
         )
-    store(room, 0, totals)
-    mask = bits(totals <= cutoff) & ~(-1 << min(len(tree.numbers) - leaf * WIDTH, WIDTH))
+    return totals
+
+
+@helper
+def _offer_leaf(
+    rule: Any,
+    source: Any,
+    tree: Any,
+    leaf: int,
+    mask: int,
+    totals: np.ndarray,
+    queries: Any,
+    q: int,
+    best: Any,
+) -> None:
+    mask &= ~(-1 << min(len(tree.numbers) - leaf * WIDTH, WIDTH))
     while mask:
         place = lowest_bit(mask)
-        mask ^= 1 << place
-        row = tree.numbers[leaf * WIDTH + place]
-        if columns <= LANES:  # Then these totals were summed in the same order as everywhere else.
-            distance = rule.complete(room[place], source.points, row, queries, q)
+        mask &= mask - 1
+        row = tree.numbers[np.uint64(leaf * WIDTH + place)]
+        if (
+            tree.leaves.shape[1] <= LANES
+        ):  # Then these totals were summed in the same order as everywhere else.
+            distance = rule.complete(totals[np.uint64(place)], source.points, row, queries, q)
         else:
             distance = rule.distance(source.points, row, queries, q, np.inf)
         offer(best, q, source, row, distance)
 
 
+@helper
+def _search_shell(
+    rule: Any,
+    source: Any,
+    tree: Any,
+    queries: Any,
+    q: int,
+    best: Any,
+    inner: float,
+    outer: float,
+    bounds: np.ndarray,
+) -> int:
+    """Offer the rows whose totals are above `inner` and at most `outer`: depth first, nearest child first."""
+    starts, depth = tree.level_starts, len(bounds) - 1
+    cutoff = minimum(rule.cutoff(limit(best, q)), outer)
+    level = node = visits = 0
+    while level >= 0:
+        visits += 1
+        if level == depth:
+            totals = _leaf_totals(rule, tree.leaves, node, queries, q)
+            store(bounds, depth * WIDTH, totals)
+            _offer_leaf(
+                rule,
+                source,
+                tree,
+                node,
+                bits((totals > inner) & (totals <= cutoff)),
+                bounds[depth],
+                queries,
+                q,
+                best,
+            )
+            cutoff = minimum(rule.cutoff(limit(best, q)), outer)
+            level, node = level - 1, node >> WIDTH_BITS
+        else:
+            children = starts[level + 2] - starts[level + 1] - node * WIDTH
+            totals = minimum(_box_totals(rule, tree.boxes, starts[level] + node, queries, q), FINITE)
+            store(bounds, level * WIDTH, where(load(LANE_NUMBERS, 0, WIDTH) < children, totals, np.inf))
+        while level >= 0:
+            waiting = load(bounds, level * WIDTH, WIDTH)
+            near = bits(waiting <= minimum(cutoff * SLACK, FINITE))
+            if near:
+                child = lowest_bit(bits(waiting == smallest(waiting)))
+                store(bounds, level * WIDTH, where(load(LANE_NUMBERS, 0, WIDTH) == child, np.inf, waiting))
+                level, node = level + 1, node * WIDTH + child
+                break
+            level, node = level - 1, node >> WIDTH_BITS
+    return visits
+
+
 @kernel
 def _search(rule: Any, source: Any, tree: Any, queries: Any, best: Any, bounds: np.ndarray) -> int:
-    """Depth first, nearest child first. Return the number of nodes and leaves visited."""
-    starts, depth, visits = tree.level_starts, len(bounds) - 1, 0
+    """Return the number of nodes and leaves visited.
+
+    Most of the time would go on rows that enter the list only to be pushed out. So each query first
+    looks no farther than recent ones had to, and beyond that only if it must.
+    """
+    visits, guess = 0, np.inf
     for q in range(len(best.rows)):
-        cutoff = rule.cutoff(limit(best, q))
-        level = node = 0
-        while level >= 0:
-            visits += 1
-            if level == depth:
-                _visit_leaf(rule, source, tree, node, queries, q, best, cutoff, bounds[depth])
-                cutoff = rule.cutoff(limit(best, q))
-                level, node = level - 1, node // WIDTH
-            else:
-                children = starts[level + 2] - starts[level + 1] - node * WIDTH
-                totals = minimum(_box_totals(rule, tree.boxes, starts[level] + node, queries, q), FINITE)
-                store(bounds, level * WIDTH, where(load(LANE_NUMBERS, 0, WIDTH) < children, totals, np.inf))
-            while level >= 0:
-                waiting = load(bounds, level * WIDTH, WIDTH)
-                if bits(waiting <= minimum(cutoff, FINITE)):
-                    child = lowest_bit(bits(waiting == smallest(waiting)))
-                    store(
-                        bounds, level * WIDTH, where(load(LANE_NUMBERS, 0, WIDTH) == child, np.inf, waiting)
-                    )
-                    level, node = level + 1, node * WIDTH + child
-                    break
-                level, node = level - 1, node // WIDTH
+        inner, outer = -1.0, guess
+        while True:
+            visits += _search_shell(rule, source, tree, queries, q, best, inner, outer, bounds)
+            needed = rule.cutoff(limit(best, q))
+            if needed <= outer:
+                break
+            inner, outer = outer, 2 * outer if inner < 0 else np.inf
+        guess = minimum(maximum(0.97 * guess, needed), 3 * needed)
     return visits
