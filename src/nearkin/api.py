@@ -1,0 +1,32 @@
+"""`load` and `evaluate`, which hand over to the job that a model belongs to."""
+
+import os
+from typing import Any
+
+import nearkin
+from nearkin.runtime.errors import InputError
+from nearkin.storage import read_model
+
+KINDS = ("Classifier", "Index", "Regressor")
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read the model or index that `save` wrote. No code from the file is run."""
+    kind, state = read_model(path)
+    if kind not in KINDS:
+        raise InputError(f"{path} holds a {kind!r}, which this nearkin does not know. Upgrade nearkin.")
+    return getattr(nearkin, kind).from_state(state)
+
+
+def evaluate(model: Any, *data: Any, **options: Any) -> Any:
+    """Score `model` on rows that took no part in fitting it, beside baselines. `model` is left as it is.
+
+    For a `Classifier` or `Regressor`: `evaluate(model, X, y, folds=5, time=None, groups=None,
+    sample_weight=None, random_state=0)`.
+    """
+    from nearkin.predict import Predictor, evaluation
+
+    if not isinstance(model, Predictor):
+        given = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
+        raise InputError(f"Cannot evaluate {given}. Give a model, such as nearkin.Classifier().")
+    return evaluation.evaluate(model, *data, **options)

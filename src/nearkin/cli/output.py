@@ -1,0 +1,64 @@
+"""Printing. Results go to stdout, notes to stderr, and users' text is never taken for markup."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from nearkin.runtime.errors import InputError
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: object) -> str:
+    """`text` with the characters that would steer a terminal spelled out."""
+    return CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def show(result: object) -> None:
+    print(printable(result))
+
+
+def show_json(result: Any) -> None:
+    print(json.dumps(result, indent=2, default=str))
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    """The rows as lines, with their cells in columns."""
+    cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    """Refuse, before any work is done, an output that is one of the inputs or has nowhere to go."""
+    target = output.expanduser()
+    if target.is_dir():
+        raise InputError(f"The output {output} is a folder. Give the name of a file.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {output}: its folder does not exist.")
+    for source in (path.expanduser() for path in inputs):
+        if target.is_file() and source.exists() and target.samefile(source):
+            raise InputError(
+                f"Writing {output} would overwrite the input {source}. Choose another name for -o."
+            )
+
+
+class Notes(logging.Handler):
+    """Says each of the library's notes once, however many folds give rise to it."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self.said:
+            self.said.add(message)
+            say(f"Note: {message}")

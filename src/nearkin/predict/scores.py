@@ -1,0 +1,132 @@
+"""Scores of held-out predictions, each with its uncertainty, and how they print."""
+
+from dataclasses import asdict, dataclass
+from textwrap import fill
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+TITLES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "brier": "Brier score",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    """A value, and half the width of its 95% interval."""
+
+    value: float
+    margin: float
+
+
+class Estimate(NamedTuple):
+    """A statistic, and what each row adds to its error, to first order."""
+
+    value: float
+    influence: np.ndarray
+
+    @classmethod
+    def mean(cls, values: np.ndarray, weights: np.ndarray) -> "Estimate":
+        value = float(np.average(values, weights=weights))
+        return cls(value, weights * (values - value) / weights.sum())
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.influence - other.influence)
+
+    def score(self, units: np.ndarray) -> Score:
+        """`units` numbers the rows from 0, alike for those that are not independent of each other."""
+        sums = np.bincount(units, self.influence)
+        count = len(sums)
+        return Score(
+            self.value, float(stdtrit(count - 1, 0.975) * np.sqrt(sums @ sums * count / (count - 1)))
+        )
+
+
+def class_estimates(shares: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> dict[str, Estimate]:
+    right = (shares.argmax(axis=1) == codes).astype(np.float64)
+    return {
+        "accuracy": Estimate.mean(right, weights),
+        "balanced_accuracy": Estimate.mean(right, weights / np.bincount(codes, weights)[codes]),
+        "brier": Estimate.mean(brier(shares, codes), weights),
+    }
+
+
+def brier(shares: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Half the squared distance from each row's probabilities to the truth: from 0 to 1."""
+    misses = shares.copy()
+    misses[np.arange(len(codes)), codes] -= 1
+    return np.einsum("ij,ij->i", misses, misses) / 2
+
+
+def number_estimates(predicted: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> dict[str, Estimate]:
+    squared = Estimate.mean((predicted - truth) ** 2, weights)
+    spread = Estimate.mean((truth - np.average(truth, weights=weights)) ** 2, weights)
+    root = float(np.sqrt(squared.value))
+    estimates = {
+        "rmse": Estimate(root, squared.influence / (2 * root or 1)),
+        "mae": Estimate.mean(np.abs(predicted - truth), weights),
+    }
+    if np.ptp(truth) > 0:
+        left = squared.value / spread.value
+        estimates["r2"] = Estimate(1 - left, (left * spread.influence - squared.influence) / spread.value)
+    return estimates
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """What `evaluate` found. Print it, or call `to_dict`."""
+
+    task: str
+    rows: int
+    split: str
+    scores: dict[str, dict[str, Score]]
+    """By "model", "linear" and "trivial", then by measure."""
+    measure: str
+    gains: dict[str, Score]
+    """By baseline: how much better the model does on `measure`, on the same rows."""
+    settings: list[dict[str, Any]]
+    """What each fold chose."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        classify = self.task == "classify"
+        names = {
+            "model": "nearkin",
+            "linear": "Logistic regression" if classify else "Ridge regression",
+            "trivial": "Always the commonest class" if classify else "Always the mean",
+        }
+        table = [["", *(TITLES[measure] for measure in self.scores["model"])]]
+        for key, name in names.items():
+            table.append([name, *(_written(measure, score) for measure, score in self.scores[key].items())])
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in table
+        ]
+        verdicts = [self._verdict(names[key].lower(), gain) for key, gain in self.gains.items()]
+        heading = f"Scored on {self.rows:,} held-out rows: {self.split}. ± spans a 95% interval."
+        return "\n".join([fill(heading, 100), "", *lines, "", *verdicts])
+
+    def _verdict(self, baseline: str, gain: Score) -> str:
+        if abs(gain.value) <= gain.margin:
+            return f"{TITLES[self.measure]} against {baseline}: no clear difference."
+        amount = _written(self.measure, Score(abs(gain.value), gain.margin))
+        direction = "better" if gain.value > 0 else "worse"
+        return f"{TITLES[self.measure]} against {baseline}: {direction} by {amount}."
+
+
+def _written(measure: str, score: Score) -> str:
+    if measure.endswith("accuracy"):
+        return f"{score.value:.1%} ± {score.margin:.1%}"
+    size = max(abs(score.value), score.margin) if measure in ("rmse", "mae") else 1.0
+    if size and not 1e-4 <= size < 1e12:
+        return f"{score.value:.3e} ± {score.margin:.1e}"
+    places = max(0, 3 - int(np.floor(np.log10(size or 1))))
+    return f"{score.value:z,.{places}f} ± {score.margin:,.{places}f}"
