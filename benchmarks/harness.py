@@ -17,7 +17,10 @@ Contender = Callable[[Any], Callable[[], Any]]
 
 OURS = "nearkin"
 MOST_RUNS, ENOUGH_SECONDS = 7, 2.0
-HEADER = "| Job | nearkin, s | MB | Fastest peer, s | MB | Ratio | Target | Other peers, s |\n|---|--:|--:|---|--:|--:|--:|---|"
+HEADER = (
+    "| Job | nearkin, s | MB | Fastest peer, s | MB | Ratio | Target | Other peers, s |\n"
+    "|---|--:|--:|---|--:|--:|--:|---|"
+)
 
 
 class Unavailable(Exception):

@@ -113,3 +113,11 @@ def test_threads_and_batches_change_nothing_on_large_inputs(n, d):
     index = Index(rows, n_jobs=3)
     for start, stop in [(0, 1), (1, 6), *((i, i + 1) for i in range(6, 70)), (70, 400)]:
         assert_array_equal(index.search(queries[start:stop], 12).rows, found.rows[start:stop])
+
+
+@pytest.mark.parametrize("kind", ["normal", "sorted", "ties"])
+def test_a_guessed_radius_that_falls_short_is_made_good(kind):
+    rows = NUMBERS[kind](R(0), 6000, 7)
+    where = np.arange(6000) % 9 > 0
+    expected = Index(rows, method="sort").search(rows[::15], 90, where=where)
+    assert_same(Index(rows, method="screen").search(rows[::15], 90, where=where), expected)

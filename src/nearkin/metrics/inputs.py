@@ -45,9 +45,9 @@ def as_numbers(array: np.ndarray, metric: str, role: Role) -> np.ndarray:
     """`array` with a boolean, integer or float type."""
     if array.dtype.kind in "biuf":
         return array
-    if array.dtype.kind == "O" and all(isinstance(cell, Real | np.bool_ | None) for cell in array.flat):
-        return np.array([np.nan if cell is None else cell for cell in array.flat]).reshape(array.shape)
-    refuse(array, metric, "numbers", role)
+    if array.dtype.kind != "O" or not all(isinstance(cell, Real | np.bool_ | None) for cell in array.flat):
+        refuse(array, metric, "numbers", role)
+    return np.array([np.nan if cell is None else cell for cell in array.flat]).reshape(array.shape)
 
 
 def refuse(data: Any, metric: str, needs: str, role: Role) -> NoReturn:

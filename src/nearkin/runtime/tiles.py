@@ -236,7 +236,7 @@ def passing_rows(
     highest: Any,
     masks: Any,
 ) -> Any:
-    """Set bit r of `masks[q]` if row r of `block` scores at most `highest[q]`, for `count` queries from `first`."""
+    """Set bit r of `masks[q]` if row r of `block` scores at most `highest[q]`, for `count` queries."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         sweep = _Sweep(context, builder, signature, values)

@@ -118,9 +118,27 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
 
     def search_chunk(start: int, stop: int) -> None:
         picked = slice(start, stop) if order is None else order[start:stop]
-        sink(picked, fill(job if stop - start == count and order is None else job.take(picked), Part()))
+        chunk = job if stop - start == count and order is None else job.take(picked)
+        sink(picked, _fill_from_guess(chunk, plans[0], fill) if plans else fill(chunk, Part()))
 
     run_chunks(search_chunk, count, _chunk_size(job, plans, costs, threads), threads, "Searching")
+
+
+def _fill_from_guess(job: Job, plan: Plan, fill: Callable[[Job, Part], Best]) -> Best:
+    """A guessed radius keeps out rows that would be pushed out again. Where it falls short, start over."""
+    guesses = plan.finder.likely_radii(job.queries, job.k, job.own_rows, plan.source)
+    if guesses is None:
+        return fill(job, Part())
+    best = fill(job._replace(radii=np.minimum(guesses, job.radii)), Part())
+    short = np.flatnonzero((best.filled < job.k) & (guesses < job.radii))
+    if len(short):
+        again = fill(job.take(short), Part())
+        best.distances[short], best.rows[short], best.filled[short] = (
+            again.distances,
+            again.rows,
+            again.filled,
+        )
+    return best
 
 
 def _fill_by_rows(job: Job, threads: int, fill: Callable[[Job, Part], Best]) -> Best:
@@ -145,6 +163,6 @@ def _chunk_size(job: Job, plans: list[Plan], costs: list[float], threads: int) -
     if threads == 1:
         return max(1, int(most))
     # Several chunks a thread even out the load, but a chunk must be long enough to share a sweep of the rows.
-    balanced = max(count / (8 * threads), min(count / threads, 128), SHORTEST_CHUNK / sum(costs))
+    balanced = min(count / threads, max(count / (8 * threads), 128, 4 * SHORTEST_CHUNK / sum(costs)))
     chunks = threads * math.ceil(count / max(1, min(most, balanced)) / threads)
     return math.ceil(count / chunks)

@@ -22,7 +22,7 @@ def pairwise(
     n_jobs: int | None = None,
     **options: Any,
 ) -> np.ndarray:
-    """The distance from each row of `A` to each row of `B` (or of `A`), as an array of shape (len(A), len(B)).
+    """The distance from each row of `A` to each row of `B` (or of `A`), in the shape (len(A), len(B)).
 
     `options` are those of `Index`. A metric that learns from data, such as Mahalanobis, learns from `B`.
     """
@@ -50,7 +50,8 @@ def distance(a: Any, b: Any, metric: str | Callable[..., float] = "euclidean", *
         raise InputError(
             "Two rows are too few to learn a covariance from. Give covariance=, or use pairwise."
         )
-    return pairwise(*(row if is_sparse(row) else [row] for row in (a, b)), metric, **options).item()
+    A, B = (row if is_sparse(row) else [row] for row in (a, b))
+    return pairwise(A, B, metric, **options).item()
 
 
 def measure_block(

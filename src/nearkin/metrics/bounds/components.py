@@ -89,7 +89,7 @@ def component_screens(plain: Screen) -> list[Screen]:
             basis = _components(codes[TRIAL_QUERIES:], widths[-1]) if widths else codes[:0]
             costs = {width: cost(width, excess) for width, excess in _trial(codes, basis, widths).items()}
             best = min(costs, key=costs.__getitem__, default=None)
-            if best is None or costs[best] > 0.8 * cost(grid.width, 1.0):
+            if best is None or costs[best] > 0.9 * cost(grid.width, 1.0):
                 return grid
             return ComponentCoder(grid, basis[: best - 1])
 
@@ -129,5 +129,6 @@ def _trial(codes: np.ndarray, basis: np.ndarray, widths: list[int]) -> dict[int,
         kept = projected[:, : width - 1]
         rest = np.sqrt(np.maximum(lengths - np.vecdot(kept, kept), 0))
         passing = squared_distances(np.column_stack([kept, rest])) <= nearest
-        excess[width] = max(1.0, float(passing.sum(axis=1).mean()))
+        # The single nearest row overstates the excess of a whole search by about this power.
+        excess[width] = max(1.0, float(passing.sum(axis=1).mean())) ** 0.6
     return excess

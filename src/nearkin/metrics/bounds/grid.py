@@ -18,7 +18,6 @@ from nearkin.runtime.tiles import Dot, GapMax, GapSum, Tile
 from nearkin.runtime.vectors import (
     absolute,
     lane_sum,
-    load,
     load_first,
     maximum,
     minimum,
@@ -93,8 +92,8 @@ class GridCoder:
 
 @kernel
 def _round(
-    points: Any, rows: np.ndarray, centre: np.ndarray, gains: np.ndarray, box: float, ball: float, order: float,
-    codes: np.ndarray, sizes: np.ndarray, errors: np.ndarray,
+    points: Any, rows: np.ndarray, centre: np.ndarray, gains: np.ndarray, box: float, ball: float,
+    order: float, codes: np.ndarray, sizes: np.ndarray, errors: np.ndarray,
 ) -> None:  # fmt: skip
     columns = len(centre)
     width = columns + columns % 2

@@ -16,7 +16,7 @@ from nearkin.runtime.threads import run_chunks
 
 
 class Chord(Squares):
-    """|x/|x| - y/|y||² / 2, which unlike 1 - x·y keeps its precision for near points. Zero rows have scale 0."""
+    """|x/|x| - y/|y||² / 2, which unlike 1 - x·y is precise for near points. Zero rows have scale 0."""
 
     @method
     def scale(self, points: Any, row: int) -> float:
@@ -64,7 +64,7 @@ class Cosine(Columnar):
         lengths, rule = np.empty(points.n_rows), Squares(*self.rule())
         step = rows_a_chunk(points.row_length)
         run_chunks(
-            lambda *span: _measure_from(rule, points, origin, *span, lengths), len(lengths), step, role.n_jobs
+            lambda a, b: _measure_from(rule, points, origin, a, b, lengths), len(lengths), step, role.n_jobs
         )
         for row in np.flatnonzero((lengths > 1e305) | ((lengths < 1e-305) & (lengths > 0))):
             raise InputError(

@@ -55,7 +55,8 @@ class Custom(Metric):
         distance = self.function(query, row)
         if np.ndim(distance) != 0 or distance is None or not distance >= 0:
             raise InputError(
-                f"The metric function gave {distance!r} for {query!r} and {row!r}. It must give a number, 0 or more."
+                f"The metric function gave {distance!r} for {query!r} and {row!r}. "
+                "It must give a number, 0 or more."
             )
         return float(distance)
 
@@ -64,5 +65,6 @@ class Custom(Metric):
 
     def to_state(self) -> State:
         raise InputError(
-            "A model whose metric is a function cannot be saved, as model files hold no code. Use a built-in metric."
+            "A model whose metric is a function cannot be saved, as model files hold no code. "
+            "Use a built-in metric."
         )

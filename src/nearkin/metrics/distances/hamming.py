@@ -81,10 +81,10 @@ class Hamming(Columnar):
                 numbers[cell] = np.nan  # Reported with its place when the numbers are checked.
             elif isinstance(cell, Real) and cell % 1 != 0:
                 raise InputError(
-                    f"The metric 'hamming' compares codes or categories, but the {role.name} hold real values "
-                    f"such as {cell}. Use metric='manhattan', or 'gower' for a mixed table."
+                    f"The metric 'hamming' compares codes or categories, but the {role.name} hold "
+                    f"real values such as {cell}. Use metric='manhattan', or 'gower' for a mixed table."
                 )
-            elif isinstance(cell, Real) and abs(cell) < PLAIN_INTEGERS:
+            elif isinstance(cell, Real) and abs(float(cell)) < PLAIN_INTEGERS:
                 numbers[cell] = float(cell)
             else:
                 others.append(cell)
@@ -97,7 +97,7 @@ class Hamming(Columnar):
         if self.sparse:
             if self.feature_weights is not None:
                 raise InputError(
-                    "The metric 'hamming' takes no feature_weights on a sparse matrix. Use metric='manhattan'."
+                    "The metric 'hamming' takes no feature_weights on sparse rows. Use metric='manhattan'."
                 )
             require(
                 points,

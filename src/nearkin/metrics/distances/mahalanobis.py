@@ -32,7 +32,7 @@ class Mahalanobis(Translatable):
 
     @property
     def axioms(self) -> Axioms:
-        """Given a covariance of full rank. Otherwise points that differ only in a lost direction are 0 apart."""
+        """For a covariance of full rank. Otherwise a difference in a lost direction counts for nothing."""
         return Axioms()
 
     def place(self, points: Points, role: Role) -> Points:
@@ -70,7 +70,7 @@ class Mahalanobis(Translatable):
         variances, directions = np.linalg.eigh(covariance * inverse * inverse[:, None])
         if variances[0] < -1e-6 * max(variances[-1], 1) or covariance[spreads == 0].any():
             raise InputError(
-                "The covariance is not positive semi-definite, so it is not that of any data. Check it, or leave it out."
+                "The covariance is not positive semi-definite, so no data has it. Check it, or leave it out."
             )
         kept = variances > NEGLIGIBLE * variances[-1]
         whitener = directions[:, kept] / np.sqrt(variances[kept]) * (inverse / units)[:, None]
@@ -81,9 +81,7 @@ class Mahalanobis(Translatable):
 def _checked(covariance: Any, columns: int) -> np.ndarray:
     matrix = np.atleast_2d(covariance)
     if matrix.shape != (columns, columns) or matrix.dtype.kind not in "iuf" or not np.isfinite(matrix).all():
-        raise InputError(
-            f"The covariance must be {columns} by {columns} finite numbers, as the data has {columns} columns."
-        )
+        raise InputError(f"The covariance must be {columns} by {columns} finite numbers, to match the data.")
     spreads = np.sqrt(np.abs(np.diag(matrix)))
     if (np.abs(matrix - matrix.T) > 1e-6 * np.outer(spreads, spreads)).any():
         raise InputError("The covariance is not symmetric. Check it, or leave it out.")

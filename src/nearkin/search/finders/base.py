@@ -61,6 +61,12 @@ class Finder:
         """A better order in which to take the queries, if there is one."""
         return None
 
+    def likely_radii(
+        self, queries: Points, k: int, own_rows: np.ndarray, source: Source
+    ) -> np.ndarray | None:
+        """Radii that probably hold each query's k nearest rows and few more, if guessing them pays."""
+        return None
+
     def fill(self, queries: Points, best: Best, source: Source, part: Part) -> None:
         """Offer to `best` every row of this part that could belong there."""
         raise NotImplementedError

@@ -17,6 +17,7 @@ from nearkin.search.finders.base import Finder, Part, Rows, improvements, insert
 
 SAMPLE_ROWS = 2048
 CACHED_BYTES = 4 << 20  # Codes larger than this come from memory, once for each batch.
+GUESS_FROM, GUESS_SHARE = 32, 24
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 HIGHEST_INT32 = 2.0**31 - 1
 
@@ -41,25 +42,36 @@ class Scan(Finder):
         return self.screen.fixed_cost + self.n_rows * self.screen.row_cost
 
     def query_cost(self, k: int, n_queries: int) -> float:
-        usual_excess = 2.0 if self.screen.byte_codes else 1.5 if self.name == "components" else 1.0
-        return self._cost(k, n_queries, self.width, self.surprise or usual_excess)
+        usual = 1.3 if self.name == "components" else 1.0
+        if self.screen.byte_codes:  # They save memory traffic, which a batch shares anyway, and are blunter.
+            usual = 3.0 if n_queries <= 2 * GROUP else 30.0
+        return self._cost(k, n_queries, self.width, self._forecast(k) * (self.surprise or usual))
 
-    def _cost(self, k: int, n_queries: int, width: int, excess: float) -> float:
+    def _cost(self, k: int, n_queries: int, width: int, measured: float) -> float:
         code_bytes = self.n_rows * (width * (1 if self.screen.byte_codes else 2) + 4)
         reading = code_bytes * (0.04 if code_bytes > CACHED_BYTES else 0.01) / min(n_queries, self.batch)
-        measuring = self._forecast(k) * excess * (15 + 3 * self.rows.measuring_cost)
+        measuring = measured * (15 + 3 * self.rows.measuring_cost)
         sweeping = self.n_rows * (width + 4) * self.code_cost
-        return 100 + reading + sweeping + measuring + improvements(k, self.n_rows) * insertion_cost(k)
+        return 100 + reading + sweeping + measuring + self._entries(k) * insertion_cost(k)
 
-    def _forecast(self, k: int) -> float:
-        """The rows that a perfect bound would let through."""
-        return improvements(k, self.n_rows) + BLOCK_ROWS
+    def _forecast(self, k: int, excess: float = 1.0) -> float:
+        """The rows measured, if the bound lets `excess` through for each that enters the list."""
+        return min(self._entries(k) * excess + BLOCK_ROWS, self.n_rows)
+
+    def _entries(self, k: int) -> float:
+        """The rows that enter a list, for however short a time."""
+        return 1.5 * k if self._guesses(k) else improvements(k, self.n_rows)
+
+    def _guesses(self, k: int) -> bool:
+        return GUESS_FROM <= k <= self.n_rows / 8 and self.n_rows >= GUESS_SHARE * BLOCK_ROWS
 
     def build(self, k: int, n_jobs: int | None) -> None:
         points, (numbers, scouts) = self.rows.points, _scanning_order(self.rows.numbers)
         size = min(SAMPLE_ROWS if self.name == "components" else SAMPLE_ROWS // 4, self.n_rows)
         sample = points.take(np.random.default_rng(0).choice(numbers, size, replace=False))
-        coder = self.screen.learn(sample, lambda width, excess: self._cost(k, self.batch, width, excess))
+        coder = self.screen.learn(
+            sample, lambda width, excess: self._cost(k, self.batch, width, self._forecast(k, excess))
+        )
         code_type = np.int8 if self.screen.byte_codes else np.int16
         shape = -(-self.n_rows // BLOCK_ROWS), coder.width // 2, BLOCK_ROWS
         blocks = _aligned(shape, np.int16 if self.screen.byte_codes else np.int32)
@@ -77,16 +89,29 @@ class Scan(Finder):
         self.width, self.code_cost = coder.width, 0.0045 if isinstance(coder.tile, Dot) else 0.007
         self.is_built = True
 
+    def likely_radii(
+        self, queries: Points, k: int, own_rows: np.ndarray, source: Source
+    ) -> np.ndarray | None:
+        """From the first blocks, since a share of the rows holds about that share of the neighbours."""
+        if not self._guesses(k):
+            return None
+        blocks = len(self.built[1].blocks)
+        expected = k * (blocks // GUESS_SHARE) / blocks
+        best = Best.vacant(int(expected + 2.5 * expected**0.5 + 2), np.inf, own_rows)
+        self._sweep(queries.as_queries(), best, source, Part(0, GUESS_SHARE))
+        return best.distances[:, best.k - 1]
+
     def fill(self, queries: Points, best: Best, source: Source, part: Part) -> None:
+        measured = self._sweep(queries, best, source, part)
+        self.observe(queries.n_rows * self._forecast(best.k) / part.parts, measured)
+
+    def _sweep(self, queries: Points, best: Best, source: Source, part: Part) -> int:
         coder, coded = self.built
         count = queries.n_rows
         codes = coder.encode(queries, np.arange(count))
         codes = codes._replace(values=coder.tile.query_words(codes.values))
         work = np.empty(count, np.int32), np.empty(count, np.int64), np.empty(count, np.int64)
-        measured = _scan(
-            self.rows.rule, source, coded, *part.of(len(coded.blocks)), queries, codes, best, *work
-        )
-        self.observe(count * self._forecast(best.k) / part.parts, measured)
+        return _scan(self.rows.rule, source, coded, *part.of(len(coded.blocks)), queries, codes, best, *work)
 
 
 def _scanning_order(numbers: np.ndarray) -> tuple[np.ndarray, int]:
@@ -121,8 +146,8 @@ def _highest_score(rule: Any, coded: Any, codes: Any, best: Any, q: int, least_r
 
 @kernel
 def _scan(
-    rule: Any, source: Any, coded: Any, first_block: int, last_block: int, queries: Any, codes: Any, best: Any,
-    highest: np.ndarray, masks: np.ndarray, hit: np.ndarray,
+    rule: Any, source: Any, coded: Any, first_block: int, last_block: int, queries: Any, codes: Any,
+    best: Any, highest: np.ndarray, masks: np.ndarray, hit: np.ndarray,
 ) -> int:  # fmt: skip
     """Return the number of rows measured. A block stays in the cache while all the queries pass it."""
     tile, blocks, sizes = coded.tile, coded.blocks, coded.sizes

@@ -16,7 +16,6 @@ from nearkin.search.finders.base import Finder, Part, Rows, insertion_cost
 from nearkin.search.finders.tree_build import WIDTH, KDTree, Splits, build_tree
 
 MOST_COLUMNS = 32
-LIKELY_DIMENSIONS = 8  # Until a trial says otherwise, wider data is hoped to fill no more than these.
 FINITE = 1e308  # Bounds stop here, so that inf can mark a child that is done with.
 LANE_NUMBERS = np.arange(WIDTH)
 WIDTH_BITS = WIDTH.bit_length() - 1
@@ -32,21 +31,22 @@ class Tree(Finder):
         super().__init__(rows)
         self.is_built = False
         self.columns = int(rows.points.row_length)
+        self.dimensions = (
+            _dimensions_filled(rows) if self.columns > 5 and self.n_rows > 4096 else self.columns
+        )
         self.built: tuple[KDTree, Splits]
 
     def build_cost(self) -> float:
-        """Marked up for many columns, where the tree is likely to be tried and dropped."""
-        cost = 1.5e5 + self.n_rows * (3.5 * math.log2(self.n_rows / WIDTH + 1) + 3 * self.columns)
-        return cost * max(1, self.columns / LIKELY_DIMENSIONS) ** 3
+        return 1.5e5 + self.n_rows * (3.5 * math.log2(self.n_rows / WIDTH + 1) + 3 * self.columns)
 
     def query_cost(self, k: int, n_queries: int) -> float:
-        visit_cost = (20 + 3 * self.columns) * self.rows.measuring_cost / 3
-        return 100 + self._forecast(k) * (self.surprise or 1) * visit_cost + 2.5 * k * insertion_cost(k)
+        visit_cost = (28 + 4 * self.columns) * self.rows.measuring_cost / 3
+        return 50 + self._forecast(k) * (self.surprise or 1) * visit_cost + 1.5 * k * insertion_cost(k)
 
     def _forecast(self, k: int) -> float:
-        """The nodes and leaves that a query visits."""
-        columns = min(self.columns, LIKELY_DIMENSIONS)
-        return 3 + min((0.95 + 0.98 * (k / WIDTH) ** (1 / columns)) ** columns, self.n_rows / WIDTH)
+        """The nodes and leaves that a query visits: about those that a ball of k points touches."""
+        touched = (1 + 1.15 * (k / WIDTH) ** (1 / self.dimensions)) ** self.dimensions
+        return 3 + min(touched, self.n_rows / WIDTH)
 
     def build(self, k: int, n_jobs: int | None) -> None:
         points, numbers = self.rows.points, self.rows.numbers
@@ -73,6 +73,18 @@ class Tree(Finder):
             queries.n_rows * self._forecast(best.k),
             _search(self.rows.rule, source, tree, queries, best, bounds),
         )
+
+
+def _dimensions_filled(rows: Rows) -> float:
+    """Real data fills fewer dimensions than it has columns. Judge by how distances grow with rank."""
+    sample = rows.points.take(rows.numbers[:: len(rows.numbers) // 300]).placed() * rows.rule.weights
+    with np.errstate(all="ignore"):
+        gaps = sample[::20, None] - sample
+        nearest = np.sort(np.vecdot(gaps, gaps))[:, 1:9]
+        growth = np.log(nearest[:, -1:] / nearest[:, :-1]).mean(axis=1) / 2
+    growth = growth[np.isfinite(growth)]
+    estimate = 1.25 / growth.mean() if growth.any() else math.inf  # So small a sample understates it.
+    return float(min(max(estimate, 2), sample.shape[1]))
 
 
 @kernel

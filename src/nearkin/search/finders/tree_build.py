@@ -76,7 +76,7 @@ def _split(
     points: np.ndarray, weights: np.ndarray, order: np.ndarray, keys: np.ndarray, node: int, span: int,
     last_span: int, splits: Splits,
 ) -> None:  # fmt: skip
-    """Halve the node that `order` lists, then its halves, down to and including nodes of `last_span` points."""
+    """Halve the node that `order` lists, then its halves, and so on through nodes of `last_span` points."""
     while span >= last_span:
         half = span // 2
         for start in range(0, len(order) - half, span):
@@ -107,7 +107,7 @@ def _widest_column(points: np.ndarray, weights: np.ndarray, rows: np.ndarray) ->
 def _partition(
     values: np.ndarray, rows: np.ndarray, low: int, high: int, pivot: float, or_equal: bool
 ) -> int:
-    """Move the values below the pivot to the front of a range, without branching, and return where they end."""
+    """Move the values below the pivot to the front, without branching, and return where they end."""
     end = np.uint64(low)
     for i in range(np.uint64(low), np.uint64(high)):
         value, row = values[i], rows[i]
