@@ -1,0 +1,1 @@
+"""Clustering: k-means, k-medoids and hierarchies."""

@@ -1,0 +1,1 @@
+"""Pictures and self-contained HTML pages. They draw what the jobs computed, and compute nothing."""
