@@ -22,6 +22,7 @@ from numba.extending import overload_method
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parents[1]
+ENGINE = "runtime", "metrics", "search"  # The packages whose compiled code others build on.
 # Division by zero gives inf as in NumPy, which also spares a test before every division.
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER_OPTIONS = {**OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
@@ -80,13 +81,13 @@ def _expose_method(name: str, parameters: tuple[str, ...]) -> None:
 
 
 @cache
-def cache_folder() -> Path:
-    """Where compiled kernels are kept. The name changes with any source file that holds compiled code.
+def cache_folder(package: str) -> Path:
+    """Where a package's compiled kernels are kept. The name changes with any source that they could include.
 
     Numba's own cache watches only the file that defines a kernel, so it misses edits to helpers.
     """
     digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
-    for path in sorted(PACKAGE.rglob("*.py")):
+    for path in sorted({path for name in (*ENGINE, package) for path in (PACKAGE / name).rglob("*.py")}):
         source = path.read_bytes()
         if b"numba" in source or b"runtime.kernels" in source:
             digest.update(source)
@@ -102,7 +103,7 @@ class _KernelCache(NullCache):
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         key = hashlib.sha256(f"{signature} {codegen.magic_tuple()}".encode()).hexdigest()
-        return cache_folder() / f"{self.name}-{key[:16]}"
+        return cache_folder(self.name.split(".")[1]) / f"{self.name}-{key[:16]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
