@@ -68,6 +68,13 @@ def test_a_class_with_one_row_counts_as_missed():
     assert nk.evaluate(nk.Classifier(1), X, y).scores["model"]["accuracy"].value == pytest.approx(20 / 21)
 
 
+def test_a_perfect_score_on_few_rows_is_still_uncertain():
+    y = np.arange(20) % 2
+    accuracy = nk.evaluate(nk.Classifier(1), y[:, None], y).scores["model"]["accuracy"]
+    assert accuracy.value == 1
+    assert (1 - accuracy.margin) ** 20 == pytest.approx(0.05)
+
+
 def test_intervals_cover_the_truth_95_times_in_100():
     rng, rows, covered = np.random.default_rng(6), np.arange(300), []
     for _ in range(400):

@@ -23,7 +23,7 @@ def say(message: str) -> None:
 
 
 def show(result: object) -> None:
-    print(printable(result))
+    print(printable(result), flush=True)
 
 
 def show_json(result: Any) -> None:

@@ -73,7 +73,7 @@ def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
     X = table.drop({y.name, *dropped, *([] if weights is None else [weights.name])})
     if not X.width:
         raise InputError(f"{path} has no column left to predict {y.name!r} from.")
-    shared = {
+    shared: dict[str, Any] = {
         "n_neighbors": int(options.k) if options.k.isdecimal() else options.k,
         "metric": options.metric,
         "p": options.p,

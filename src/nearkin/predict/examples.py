@@ -110,7 +110,7 @@ class Examples(NamedTuple):
         classes = (
             np.array(state["classes"], object) if isinstance(state["classes"], list) else state["classes"]
         )
-        return cls(**state | {"cells": Cells.from_state(state["cells"]), "classes": classes})
+        return cls(**state)._replace(cells=Cells.from_state(state["cells"]), classes=classes)
 
 
 def _number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

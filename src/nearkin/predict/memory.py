@@ -22,7 +22,7 @@ class Memory:
     def __init__(self, space: Space, points: Any, metric: Any) -> None:
         self.space, self.metric = space, metric
         self.points, self.groups = distinct(points)
-        self.index = space.index(self.points, metric)
+        self.index = space.build_index(self.points, metric)
         self.crowded = self._has_crowd()
 
     def joined(self, points: Any) -> Self:

@@ -16,6 +16,7 @@ from nearkin.tables import SCALES, Cells
 AUTO_METRICS = ("euclidean", "manhattan")
 AUTO_SCALES = ("standard", "quantile", "minmax")
 FEWEST_ROWS_TO_COMPARE_SCALES = 50
+RESCALABLE_METRICS = ("auto", "chebyshev", "euclidean", "manhattan", "minkowski")  # Blind to the origin.
 UNSCALED_METRICS = ("hamming", "haversine", "jaccard")  # Scaling would destroy what their numbers mean.
 
 
@@ -49,7 +50,11 @@ def _scales(model: Any, cells: Cells) -> tuple[str | None, ...]:
         return (None,)
     # Whoever gives k or feature weights has a geometry in mind, so it is not changed under them.
     is_open = is_auto(model.n_neighbors) and (model.feature_weights is None or is_auto(model.feature_weights))
-    comparable = cells.numbers.size and len(cells) >= FEWEST_ROWS_TO_COMPARE_SCALES
+    comparable = (
+        model.metric in RESCALABLE_METRICS
+        and cells.numbers.size
+        and len(cells) >= FEWEST_ROWS_TO_COMPARE_SCALES
+    )
     return AUTO_SCALES if is_open and comparable else AUTO_SCALES[:1]
 
 

@@ -30,6 +30,7 @@ class Estimate(NamedTuple):
 
     value: float
     influence: np.ndarray
+    is_rate: bool = False
 
     @classmethod
     def mean(cls, values: np.ndarray, weights: np.ndarray) -> "Estimate":
@@ -43,16 +44,20 @@ class Estimate(NamedTuple):
         """`units` numbers the rows from 0, alike for those that are not independent of each other."""
         sums = np.bincount(units, self.influence)
         count = len(sums)
-        return Score(
-            self.value, float(stdtrit(count - 1, 0.975) * np.sqrt(sums @ sums * count / (count - 1)))
-        )
+        margin = stdtrit(count - 1, 0.975) * np.sqrt(sums @ sums * count / (count - 1))
+        # A rate with no spread is still uncertain: so much could be missed by chance in so few trials.
+        unseen = 1 - 0.05 ** (1 / count) if self.is_rate else 0.0
+        return Score(self.value, float(max(margin, unseen)))
 
 
 def class_estimates(shares: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> dict[str, Estimate]:
     right = (shares.argmax(axis=1) == codes).astype(np.float64)
+    totals = np.bincount(codes, weights)
+    evened = weights / totals[codes] / np.count_nonzero(totals)
+    recalls = np.bincount(codes, weights * right)[codes] / totals[codes]
     return {
-        "accuracy": Estimate.mean(right, weights),
-        "balanced_accuracy": Estimate.mean(right, weights / np.bincount(codes, weights)[codes]),
+        "accuracy": Estimate.mean(right, weights)._replace(is_rate=True),
+        "balanced_accuracy": Estimate(float(evened @ right), evened * (right - recalls), is_rate=True),
         "brier": Estimate.mean(brier(shares, codes), weights),
     }
 
@@ -110,7 +115,10 @@ class Evaluation:
         lines = [
             "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in table
         ]
-        verdicts = [self._verdict(names[key].lower(), gain) for key, gain in self.gains.items()]
+        verdicts = [
+            self._verdict(names[key].lower().removeprefix("always "), gain)
+            for key, gain in self.gains.items()
+        ]
         heading = f"Scored on {self.rows:,} held-out rows: {self.split}. ± spans a 95% interval."
         return "\n".join([fill(heading, 100), "", *lines, "", *verdicts])
 

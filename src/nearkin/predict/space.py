@@ -48,7 +48,7 @@ class Space(NamedTuple):
     def points(self, cells: Cells, metric: Any) -> np.ndarray:
         return self.encoder.points(cells, metric, self.p)
 
-    def index(self, points: np.ndarray, metric: Any) -> Index:
+    def build_index(self, points: np.ndarray, metric: Any) -> Index:
         return Index(points, metric, p=self.p, covariance=self.covariance, n_jobs=self.n_jobs)
 
     def pairwise(self, queries: np.ndarray, points: np.ndarray, metric: Any) -> np.ndarray:
@@ -60,11 +60,8 @@ class Space(NamedTuple):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        parts = {
-            "schema": Schema.from_state(state["schema"]),
-            "encoder": Encoder.from_state(state["encoder"]),
-        }
-        return cls(**state | parts)
+        schema, encoder = Schema.from_state(state["schema"]), Encoder.from_state(state["encoder"])
+        return cls(**state)._replace(schema=schema, encoder=encoder)
 
 
 def is_auto(option: Any) -> bool:

@@ -117,7 +117,7 @@ class LeaveOneOut:
         """Each query's nearest other rows, as places in `order`."""
         points, shape = space.points(self.cells.take(self.order), metric), (len(self.queries), self.width)
         queries = points[: len(self.queries)]
-        distances, found = space.index(points, metric).search(queries, k=self.width + 1)
+        distances, found = space.build_index(points, metric).search(queries, k=self.width + 1)
         others = found != np.arange(len(queries))[:, None]
         others[others.all(axis=1), -1] = False  # The row's copies crowded it out of its own list.
         distances, found = distances[others].reshape(shape), found[others].reshape(shape)
