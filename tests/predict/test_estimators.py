@@ -38,6 +38,7 @@ def test_answers_come_in_the_kind_of_frame_that_was_asked(shop):
     assert isinstance(model.predict(pl.DataFrame(X.to_dict("list"))), pl.Series)
     assert list(model.feature_names_in_) == ["spend", "plan"]
     assert_array_equal(model.predict(X[["plan", "spend"]].assign(extra=1)), model.predict(X))
+    assert model.predict(X[:1]).equals(model.predict(X)[:1])
     assert len(model.predict(X[:0])) == 0
     assert model.predict_proba(X[:0]).shape == (0, 2)
 

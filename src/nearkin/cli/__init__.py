@@ -6,13 +6,12 @@ Each command imports NumPy, Polars and the rest inside its function, so that `--
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 import nearkin
 from nearkin.cli import evaluate, fit, info, predict
 from nearkin.cli.output import Notes, say
 from nearkin.runtime.errors import InputError
-from nearkin.runtime.progress import log, show_progress
+from nearkin.runtime.progress import log
 
 app = typer.Typer(
     add_completion=False,
@@ -45,8 +44,7 @@ def main(arguments: list[str] | None = None) -> None:
     notes = Notes()
     log.addHandler(notes)
     try:
-        with show_progress(Console(stderr=True)):
-            app(arguments, prog_name="nearkin")
+        app(arguments, prog_name="nearkin")
     except InputError as error:
         say(f"Error: {error}")
         raise SystemExit(2) from None

@@ -7,7 +7,7 @@ from typer import Option
 
 import nearkin
 from nearkin.cli.options import AsJson, Reading, TableFile, with_option_groups
-from nearkin.cli.output import show, show_json
+from nearkin.cli.output import show, show_json, working
 from nearkin.cli.problem import Modelling, pose
 
 
@@ -27,22 +27,23 @@ def evaluate(
     """Score predictions on held-out rows, beside two baselines."""
     from nearkin.tables import find_column
 
-    problem = pose(table, modelling, reading)
-    # Taken from the whole table, so that a column can set the split and still be dropped.
-    time, groups = (
-        None if name is None else problem.table[find_column(problem.table.columns, name)]
-        for name in (splitting.time, splitting.groups)
-    )
-    result = nearkin.evaluate(
-        problem.model,
-        problem.X,
-        problem.y,
-        folds=splitting.folds,
-        time=time,
-        groups=groups,
-        sample_weight=problem.sample_weight,
-        random_state=modelling.seed,
-    )
+    with working():
+        problem = pose(table, modelling, reading)
+        # Taken from the whole table, so that a column can set the split and still be dropped.
+        time, groups = (
+            None if name is None else problem.table[find_column(problem.table.columns, name)]
+            for name in (splitting.time, splitting.groups)
+        )
+        result = nearkin.evaluate(
+            problem.model,
+            problem.X,
+            problem.y,
+            folds=splitting.folds,
+            time=time,
+            groups=groups,
+            sample_weight=problem.sample_weight,
+            random_state=modelling.seed,
+        )
     if as_json:
         show_json(result.to_dict())
     else:

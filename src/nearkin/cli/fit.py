@@ -7,7 +7,7 @@ from typer import Option
 
 from nearkin.cli.info import show_model
 from nearkin.cli.options import AsJson, Reading, TableFile, with_option_groups
-from nearkin.cli.output import check_output, say
+from nearkin.cli.output import check_output, say, working
 from nearkin.cli.problem import Modelling, pose
 from nearkin.runtime.errors import InputError
 
@@ -25,8 +25,9 @@ def fit(
     """Learn to predict one column of a table from the others."""
     check_output(output, table)
     _spare_other_files(output.expanduser())
-    problem = pose(table, modelling, reading)
-    problem.model.fit(problem.X, problem.y, problem.sample_weight).save(output)
+    with working():
+        problem = pose(table, modelling, reading)
+        problem.model.fit(problem.X, problem.y, problem.sample_weight).save(output)
     show_model(problem.model, as_json)
     say(f"Saved {output}. For a score on unseen rows, run nearkin evaluate.")
 

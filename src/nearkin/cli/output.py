@@ -5,10 +5,12 @@ import logging
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from nearkin.runtime.errors import InputError
+from nearkin.runtime.progress import show_progress
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -16,6 +18,13 @@ CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 def printable(text: object) -> str:
     """`text` with the characters that would steer a terminal spelled out."""
     return CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def working() -> AbstractContextManager[None]:
+    """Show bars for long tasks. Print results after it ends, or its redrawing could erase part of them."""
+    from rich.console import Console
+
+    return show_progress(Console(stderr=True))
 
 
 def say(message: str) -> None:

@@ -7,7 +7,7 @@ from typer import Option
 
 import nearkin
 from nearkin.cli.options import AsJson, ModelFile, Reading, TableFile, with_option_groups
-from nearkin.cli.output import check_output, say
+from nearkin.cli.output import check_output, say, working
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
 
@@ -50,9 +50,10 @@ def predict(
         )
     if probabilities and predictor.numeric:
         raise InputError(f"{model} predicts a number, which has no probabilities. Drop --probabilities.")
-    rows = reading.cells(table)
-    cells = predictor.schema_.read(rows, conventions=Conventions(reading.decimal, reading.day_first))
-    scored = _beside(rows, _answers(predictor, cells, probabilities))
+    with working():
+        rows = reading.cells(table)
+        cells = predictor.schema_.read(rows, conventions=Conventions(reading.decimal, reading.day_first))
+        scored = _beside(rows, _answers(predictor, cells, probabilities))
     if as_json:
         print(scored.write_json())
     else:
