@@ -84,6 +84,14 @@ class Index:
             self._metric, self._metric.prepare(data, Role("data", True, n_jobs)), 0
         )
 
+    @classmethod
+    def over(cls, metric: Metric, points: Points, n_jobs: int | None = None) -> Self:
+        """An index of points that `metric` has already prepared. They are not copied."""
+        index = cls.__new__(cls)
+        index.method, index.n_jobs, index._metric = "auto", n_jobs, metric
+        index._held = _cut(metric, points, 0)
+        return index
+
     @property
     def metric(self) -> Metric:
         """The distance, with its `name` and the `axioms` that it obeys."""

@@ -72,20 +72,8 @@ class Scan(Finder):
         coder = self.screen.learn(
             sample, lambda width, excess: self._cost(k, self.batch, width, self._forecast(k, excess))
         )
-        code_type = np.int8 if self.screen.byte_codes else np.int16
-        shape = -(-self.n_rows // BLOCK_ROWS), coder.width // 2, BLOCK_ROWS
-        blocks = _aligned(shape, np.int16 if self.screen.byte_codes else np.int32)
-        sizes, errors = _aligned((len(blocks) * BLOCK_ROWS,), np.int32), []
-
-        def encode(start: int, stop: int) -> None:
-            codes = coder.encode(points, numbers[start * BLOCK_ROWS : stop * BLOCK_ROWS])
-            blocks[start:stop] = in_blocks(codes.values.astype(code_type, copy=False))
-            sizes[start * BLOCK_ROWS :][: len(codes.sizes)] = codes.sizes
-            errors.append(codes.errors.max())
-
-        step = rows_a_chunk(max(points.row_length, coder.width) * BLOCK_ROWS / 2)
-        run_chunks(encode, len(blocks), step, n_jobs, "Indexing")
-        self.built = coder, CodedRows(coder.tile, blocks, sizes, numbers, scouts, float(max(errors)))
+        coded = code_rows(coder, points, numbers, n_jobs, self.screen.byte_codes)
+        self.built = coder, coded._replace(ascending_from=scouts)
         self.width, self.code_cost = coder.width, 0.0045 if isinstance(coder.tile, Dot) else 0.007
         self.is_built = True
 
@@ -112,6 +100,26 @@ class Scan(Finder):
         codes = codes._replace(values=coder.tile.query_words(codes.values))
         work = np.empty(count, np.int32), np.empty(count, np.int64), np.empty(count, np.int64)
         return _scan(self.rows.rule, source, coded, *part.of(len(coded.blocks)), queries, codes, best, *work)
+
+
+def code_rows(
+    coder: Coder, points: Points, numbers: np.ndarray, n_jobs: int | None, byte_codes: bool = False
+) -> CodedRows:
+    """The codes of the points `numbers`, in that order, laid out for the tiles."""
+    code_type = np.int8 if byte_codes else np.int16
+    shape = -(-len(numbers) // BLOCK_ROWS), coder.width // 2, BLOCK_ROWS
+    blocks = _aligned(shape, np.int16 if byte_codes else np.int32)
+    sizes, errors = _aligned((len(blocks) * BLOCK_ROWS,), np.int32), []
+
+    def encode(start: int, stop: int) -> None:
+        codes = coder.encode(points, numbers[start * BLOCK_ROWS : stop * BLOCK_ROWS])
+        blocks[start:stop] = in_blocks(codes.values.astype(code_type, copy=False))
+        sizes[start * BLOCK_ROWS :][: len(codes.sizes)] = codes.sizes
+        errors.append(codes.errors.max())
+
+    step = rows_a_chunk(max(points.row_length, coder.width) * BLOCK_ROWS / 2)
+    run_chunks(encode, len(blocks), step, n_jobs, "Indexing")
+    return CodedRows(coder.tile, blocks, sizes, numbers, len(blocks), float(max(errors)))
 
 
 def _scanning_order(numbers: np.ndarray) -> tuple[np.ndarray, int]:
