@@ -12,11 +12,12 @@ from sklearn.exceptions import NotFittedError
 from nearkin.predict.examples import Examples
 from nearkin.predict.memory import Memory
 from nearkin.predict.neighbours import Neighbourhoods
-from nearkin.predict.options import candidates, packed, unpacked
+from nearkin.predict.options import candidates
 from nearkin.predict.space import Space, with_new_levels
 from nearkin.predict.tuning import Grid, Judge, LeaveOneOut, Setting, Trial, as_columns, name_of
 from nearkin.predict.weighting import Weighting
 from nearkin.storage import State, write_model
+from nearkin.storage.options import packed, unpacked
 from nearkin.tables import Columns, Conventions, Schema
 
 
