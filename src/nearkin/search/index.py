@@ -86,7 +86,7 @@ class Index:
 
     @classmethod
     def over(cls, metric: Metric, points: Points, n_jobs: int | None = None) -> Self:
-        """An index of points that `metric` has already prepared. They are not copied."""
+        """An index of points that `metric` has already prepared. Its queries may be prepared too."""
         index = cls.__new__(cls)
         index.method, index.n_jobs, index._metric = "auto", n_jobs, metric
         index._held = _cut(metric, points, 0)
@@ -218,7 +218,8 @@ class Index:
             own_rows = np.flatnonzero(np.concatenate([part.mask for part in held]))
             points, available = _living(held), max(available - 1, 0)
         else:
-            points = self._metric.prepare(queries, Role("queries", False, self.n_jobs))
+            role = Role("queries", False, self.n_jobs)
+            points = queries if isinstance(queries, Points) else self._metric.prepare(queries, role)
             own_rows = np.full(points.n_rows, -1)
         if np.ndim(radii) and len(radii) != points.n_rows:
             raise InputError(

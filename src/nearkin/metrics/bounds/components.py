@@ -7,6 +7,8 @@ however rough the components are.
 
 import math
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -26,6 +28,13 @@ TRIAL_QUERIES = 64
 
 _blas = cache(ThreadpoolController)
 _blas_lock = threading.Lock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS threads would ignore n_jobs, and spin on the cores that a search needs next."""
+    with _blas_lock, _blas().limit(limits=1, user_api="blas"):
+        yield
 
 
 class ComponentCoder:
@@ -83,10 +92,9 @@ def component_screens(plain: Screen) -> list[Screen]:
     def learn(sample: Points, cost: SearchCost) -> Coder:
         grid = plain.learn(sample, cost)
         codes = grid.encode(sample, np.arange(sample.n_rows)).values.astype(np.float32)
-        # BLAS threads would ignore n_jobs, and spin on the cores that the search needs next.
-        with _blas_lock, _blas().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             widths = [width for width in WIDTHS if 2 * width <= min(grid.width, len(codes) - TRIAL_QUERIES)]
-            basis = _components(codes[TRIAL_QUERIES:], widths[-1]) if widths else codes[:0]
+            basis = rough_components(codes[TRIAL_QUERIES:], widths[-1]) if widths else codes[:0]
             costs = {width: cost(width, excess) for width, excess in _trial(codes, basis, widths).items()}
             best = min(costs, key=costs.__getitem__, default=None)
             if best is None or costs[best] > 0.9 * cost(grid.width, 1.0):
@@ -103,7 +111,7 @@ def component_screens(plain: Screen) -> list[Screen]:
     return [Screen("components", learn, min(plain.width // 3, 128), row_cost, fixed_cost)]
 
 
-def _components(codes: np.ndarray, count: int) -> np.ndarray:
+def rough_components(codes: np.ndarray, count: int) -> np.ndarray:
     """Rough principal directions as orthonormal rows, strongest first: one step of subspace iteration."""
     centred = codes - codes.mean(axis=0)
     start = centred[:count] + np.random.default_rng(0).standard_normal((count, codes.shape[1]), np.float32)
