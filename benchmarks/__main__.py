@@ -4,10 +4,10 @@ import argparse
 import os
 from fnmatch import fnmatch
 
-from benchmarks import search
+from benchmarks import drop_in, search
 from benchmarks.harness import HEADER, Unavailable, run_case
 
-CASES = [*search.CASES]
+CASES = [*search.CASES, *drop_in.CASES]
 
 
 def main() -> None:
