@@ -6,16 +6,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearkin.api import evaluate, load
     from nearkin.predict import Classifier, Regressor
+    from nearkin.recommend import Recommender
     from nearkin.search import Index, distance, pairwise
     from nearkin.tables import read_table
 
 __version__ = "0.1.0"
-__all__ = ["Classifier", "Index", "Regressor", "distance", "evaluate", "load", "pairwise", "read_table"]
+__all__ = [
+    "Classifier",
+    "Index",
+    "Recommender",
+    "Regressor",
+    "distance",
+    "evaluate",
+    "load",
+    "pairwise",
+    "read_table",
+]
 
 # Numba, Polars and scikit-learn take a second to import, so each name loads on first use.
 _HOMES = {
     "Classifier": "predict",
     "Index": "search",
+    "Recommender": "recommend",
     "Regressor": "predict",
     "distance": "search",
     "evaluate": "api",

@@ -7,7 +7,7 @@ import nearkin
 from nearkin.runtime.errors import InputError
 from nearkin.storage import read_model
 
-KINDS = ("Classifier", "Index", "Regressor")
+KINDS = ("Classifier", "Index", "Recommender", "Regressor")
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -22,8 +22,13 @@ def evaluate(model: Any, *data: Any, **options: Any) -> Any:
     """Score `model` on rows that took no part in fitting it, beside baselines. `model` is left as it is.
 
     For a `Classifier` or `Regressor`: `evaluate(model, X, y, folds=5, time=None, groups=None,
-    sample_weight=None, random_state=0)`.
+    sample_weight=None, random_state=0)`. For a `Recommender`: `evaluate(model, data, n=10, holdout=0.2,
+    random_state=0)`, and the keywords of its `fit` that say how to read the data.
     """
+    from nearkin import recommend
+
+    if isinstance(model, recommend.Recommender):
+        return recommend.evaluate(model, *data, **options)
     from nearkin.predict import Predictor, evaluation
 
     if not isinstance(model, Predictor):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import nearkin
-from nearkin.cli import evaluate, fit, info, predict
+from nearkin.cli import evaluate, fit, info, predict, recommend
 from nearkin.cli.output import Notes, say
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import log
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 for command in (fit.fit, predict.predict, evaluate.evaluate, info.info):
     app.command()(command)
+app.add_typer(recommend.app, name="recommend")
 
 
 def _print_version(wanted: bool) -> None:

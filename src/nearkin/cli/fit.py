@@ -24,7 +24,7 @@ def fit(
 ) -> None:
     """Learn to predict one column of a table from the others."""
     check_output(output, table)
-    _spare_other_files(output.expanduser())
+    spare_other_files(output.expanduser())
     with working():
         problem = pose(table, modelling, reading)
         problem.model.fit(problem.X, problem.y, problem.sample_weight).save(output)
@@ -32,7 +32,7 @@ def fit(
     say(f"Saved {output}. For a score on unseen rows, run nearkin evaluate.")
 
 
-def _spare_other_files(output: Path) -> None:
+def spare_other_files(output: Path) -> None:
     """A slip such as `-o new.csv` must not put a model in the place of a table."""
     from nearkin.storage.model_file import MAGIC
 

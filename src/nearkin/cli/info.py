@@ -28,6 +28,8 @@ def _facts(model: Any) -> dict[str, Any]:
     kind = type(model).__name__
     if kind == "Index":
         return {"kind": kind, "rows": len(model), "metric": model.metric.name}
+    if kind == "Recommender":
+        return {"kind": kind, **model.summary()}
     classes = {} if model.numeric else {"classes": model.classes_.tolist()}
     return {
         "kind": kind,
@@ -39,6 +41,8 @@ def _facts(model: Any) -> dict[str, Any]:
 
 
 def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_written(each)}" for name, each in value.items())
     if isinstance(value, list):
         rest = len(value) - MOST_LISTED
         return ", ".join(map(str, value[:MOST_LISTED])) + f" and {rest:,} more" * (rest > 0)

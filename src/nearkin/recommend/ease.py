@@ -1,0 +1,145 @@
+"""EASE: the weights W that minimise |X - XW|² + Σ_j penalty_j |W[j]|², with a zero diagonal.
+
+The system is as large as the smaller side: the users, or the items, or else the most popular items.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from nearkin.recommend.sparse import Rows, products, run_evenly
+from nearkin.runtime.kernels import kernel
+from nearkin.runtime.progress import task
+from nearkin.runtime.threads import run_chunks
+
+MOST_ITEMS = 8000  # Two float32 squares of this side, and the weights kept, stay under 1 GB.
+MOST_USERS = 4000
+MOST_WEIGHTS = 16_000_000
+TYPICAL_SIZE = 30  # An item with this many users gets the penalty as it is.
+BLOCK = 256
+
+
+def penalties(item_sizes: np.ndarray, penalty: float, beta: float) -> np.ndarray:
+    return penalty * ((item_sizes + 1) / TYPICAL_SIZE) ** beta
+
+
+def invert(matrix: np.ndarray) -> np.ndarray:
+    """Invert a positive definite matrix in place, by sweeping blocks of its lower triangle.
+
+    This takes the operations of LAPACK's routines, in steps between which Ctrl-C is noticed.
+    """
+    size = len(matrix)
+    blocks = [slice(start, min(start + BLOCK, size)) for start in range(0, size, BLOCK)]
+    with task("Solving", len(blocks)) as advance:
+        for pivot in blocks:
+            square = matrix[pivot, pivot].astype(np.float64)
+            square = lapack.dpotri(lapack.dpotrf(square, lower=True)[0], lower=True)[0]
+            square = (square + np.tril(square, -1).T).astype(matrix.dtype)
+            panel = np.concatenate([matrix[pivot, : pivot.start].T, matrix[pivot.start :, pivot]])
+            scaled = panel @ square
+            for block in blocks:
+                if block != pivot:
+                    matrix[block, : block.stop] -= scaled[block] @ panel[: block.stop].T
+            matrix[pivot, : pivot.start], matrix[pivot.stop :, pivot] = (
+                scaled[: pivot.start].T,
+                scaled[pivot.stop :],
+            )
+            matrix[pivot, pivot] = -square
+            advance(1)
+    for block in blocks:
+        matrix[block, : block.stop] *= -1
+        matrix[: block.start, block] = matrix[block, : block.start].T
+    return matrix
+
+
+def inverse_with(gram: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
+    """(gram + diag(ridge))⁻¹, overwriting `gram`. A ridge too small for float32 is met in float64."""
+    if (gram.diagonal() / ridge).max() > 1e4:
+        gram = gram.astype(np.float64)
+    gram[np.diag_indices(len(gram))] += ridge
+    return invert(gram)
+
+
+def largest(weights: np.ndarray, k: int, importance: np.ndarray, columns: np.ndarray, width: int) -> Rows:
+    """In each row, the k weights that are largest in size once multiplied by their column's importance."""
+    sizes = np.abs(weights) * importance
+    kept = sizes > 0
+    if k < weights.shape[1]:
+        kept &= sizes >= np.partition(sizes, -k, axis=1)[:, -k, None]
+    places = np.flatnonzero(kept)
+    return Rows.of(kept.sum(1), columns[places % weights.shape[1]], weights.ravel()[places], width)
+
+
+def pruned_weights(
+    inverse: np.ndarray, core: np.ndarray, item_sizes: np.ndarray, k: int, n_jobs: int | None
+) -> Rows:
+    """A row of weights for each item of `core`. Those towards popular items decide more lists, so more stay."""
+    importance, scale = np.sqrt(item_sizes[core], dtype=np.float32), -1 / inverse.diagonal()
+    k, parts = min(k, MOST_WEIGHTS // len(core)), {}
+
+    def work(start: int, stop: int) -> None:
+        weights = inverse[start:stop] * scale
+        weights[np.arange(stop - start), np.arange(start, stop)] = 0
+        parts[start] = largest(weights, k, importance, core, len(item_sizes))
+
+    run_chunks(work, len(core), 128, n_jobs, "Pruning")
+    return Rows.stacked([parts[start] for start in sorted(parts)])
+
+
+class Dual(NamedTuple):
+    """W = sources · inverse · targets off the diagonal, which needs no pruning when users are few."""
+
+    sources: Rows  # Items by users.
+    inverse: np.ndarray  # float64, so that a score does not depend on the batch that it is in.
+    targets: Rows  # Users by items.
+
+    @classmethod
+    def solve(cls, by_user: Rows, by_item: Rows, ridge: np.ndarray, n_jobs: int | None) -> "Dual":
+        sources = by_item.holding(by_item.numbers / np.repeat(ridge, by_item.sizes))
+        inverse = inverse_with(products(by_user, sources, n_jobs), 1.0).astype(np.float64, copy=False)
+        leverage = _quadratic_forms(by_item, inverse, n_jobs) / ridge
+        return cls(sources, inverse, by_user.holding(by_user.numbers / (1 - leverage)[by_user.columns]))
+
+    def user_weights(self, strengths: Rows, n_jobs: int | None) -> Rows:
+        weights = products(strengths, self.sources, n_jobs) @ self.inverse
+        height, width = weights.shape
+        return Rows.of(
+            np.full(height, width), np.tile(np.arange(width, dtype=np.int32), height), weights.ravel(), width
+        )
+
+    def weights_to(self, item: int, rated: np.ndarray) -> np.ndarray:
+        """W[rated, item]."""
+        raters = self.sources.columns[self.sources.span(item)]
+        pull = self.targets.column(item, raters) @ self.inverse[raters]
+        sources = self.sources.take(rated)
+        return sources.sums(sources.values * pull[sources.columns]) * (rated != item)
+
+    def pruned(self, item_sizes: np.ndarray, k: int, n_jobs: int | None) -> Rows:
+        items, importance, parts = np.arange(len(item_sizes)), np.sqrt(item_sizes, dtype=np.float32), []
+        step = max(1, min(BLOCK, 2**24 // len(items)))
+        for block in np.split(items, range(step, len(items), step)):
+            alone = Rows.of(np.ones(len(block), int), block, np.ones(len(block)), len(items))
+            weights = products(self.user_weights(alone, n_jobs), self.targets, n_jobs)
+            weights[np.arange(len(block)), block] = 0
+            parts.append(largest(weights, k, importance, items, len(items)))
+        return Rows.stacked(parts)
+
+
+def _quadratic_forms(rows: Rows, matrix: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """x · matrix · x for each row x."""
+    forms, rows = np.zeros(rows.height), rows.holding(rows.numbers)
+    run_evenly(
+        lambda start, stop: _add_forms(rows, matrix, start, stop, forms), rows.sizes**2, n_jobs, "Solving"
+    )
+    return forms
+
+
+@kernel
+def _add_forms(rows: Any, matrix: np.ndarray, start: int, stop: int, forms: np.ndarray) -> None:
+    for row in range(start, stop):
+        for a in range(rows.starts[row], rows.starts[row + 1]):
+            line, total = matrix[rows.columns[a]], 0.0
+            for b in range(rows.starts[row], a):
+                total += line[rows.columns[b]] * rows.values[b]
+            forms[row] += rows.values[a] * (2 * total + line[rows.columns[a]] * rows.values[a])

@@ -1,0 +1,215 @@
+"""The ways to rank items. Each scores a user as a sparse product: its row of weights times a matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.recommend import ease
+from nearkin.recommend.interactions import Interactions
+from nearkin.recommend.names import UNKNOWN
+from nearkin.recommend.ratings import Reason
+from nearkin.recommend.settings import ALL, Ranking
+from nearkin.recommend.similarity import Comparison
+from nearkin.recommend.sparse import Rows, best_products, products
+from nearkin.storage import State
+
+TAIL_NEIGHBOURS = 100
+
+
+class Audience(NamedTuple):
+    """Those to be served: known users by their numbers, or one visitor."""
+
+    users: np.ndarray
+    visitor: Interactions | None = None
+
+    @classmethod
+    def of(cls, visitor: Interactions) -> "Audience":
+        return cls(np.array([UNKNOWN]), visitor)
+
+    def pick(self, everyone: Rows, of_visitor: Callable[[Interactions], Rows]) -> Rows:
+        return everyone.take(self.users) if self.visitor is None else of_visitor(self.visitor)
+
+
+@dataclass(eq=False)
+class Ranker:
+    data: Interactions
+    setting: Ranking
+    weights: Rows | None = None  # From each item to others.
+    dual: ease.Dual | None = None
+
+    @cached_property
+    def strengths(self) -> Rows:
+        return self._strengths(None)
+
+    def _strengths(self, visitor: Interactions | None) -> Rows:
+        return self.data.strengths(self.setting.neutral, self.setting.emphasis, visitor)
+
+    def _profiles(self, visitor: Interactions | None) -> Rows:
+        """The vectors by which users are compared."""
+        rated = self.data.kind == "ratings"
+        return self.data.residuals(self.setting.center, visitor) if rated else self._strengths(visitor)
+
+    @cached_property
+    def users(self) -> Comparison:
+        rows, setting = self._profiles(None), self.setting
+        return Comparison(
+            rows, rows.transposed(), setting.similarity, setting.shrinkage, self.data.kind == "ratings"
+        )
+
+    @property
+    def batch(self) -> int:
+        """How many users to serve at once, so that their rows of weights stay small."""
+        if self.weights is not None:
+            return 1 << 15
+        return max(1, (1 << 21) // min(self.data.pairs.height, self.setting.n_neighbors))
+
+    def sides(self, audience: Audience, n_jobs: int | None) -> tuple[Rows, Rows]:
+        """Two matrices whose product holds the audience's scores."""
+        if self.setting.method == "user":
+            profiles = audience.pick(self.users.rows, self._profiles)
+            return self.users.nearest(
+                profiles, audience.users, self.setting.n_neighbors, n_jobs
+            ), self.strengths
+        strengths = audience.pick(self.strengths, self._strengths)
+        if self.dual is not None:
+            return self.dual.user_weights(strengths, n_jobs), self.dual.targets
+        assert self.weights is not None
+        return strengths, self.weights
+
+    def reasons(self, audience: Audience, items: list[int], most: int | None = None) -> list[list[Reason]]:
+        """For each item, the terms that add up to one user's score, or the `most` largest of them."""
+        user = int(audience.users[0])
+        if user == UNKNOWN and audience.visitor is None:
+            return [[] for _ in items]
+        if self.dual is not None:
+            left = audience.pick(self.strengths, self._strengths)
+            columns = np.array([self.dual.weights_to(item, left.columns) for item in items])
+        else:
+            left, matrix = self.sides(audience, 1)
+            part = matrix.take(left.columns).narrowed(np.array(items))
+            columns = np.zeros((len(items), part.height))
+            columns[part.columns, part.owners()] = part.numbers
+        reasons = []
+        for item, right in zip(items, columns, strict=True):
+            terms = left.numbers * right
+            order = [at for at in np.argsort(-terms, kind="stable")[:most].tolist() if terms[at]]
+            if self.setting.method == "user":
+                reasons.append(
+                    [Reason("user", left.columns[at], item, left.values[at], terms[at]) for at in order]
+                )
+            else:
+                reasons.append([Reason("item", user, left.columns[at], right[at], terms[at]) for at in order])
+        return reasons
+
+    def to_state(self) -> State:
+        return {"weights": self.weights, "dual": self.dual}
+
+    @classmethod
+    def from_state(cls, data: Interactions, setting: Ranking, state: State) -> "Ranker":
+        weights, dual = state["weights"], state["dual"]
+        return cls(
+            data,
+            setting,
+            weights and Rows(*weights),
+            dual and ease.Dual(Rows(*dual[0]), dual[1], Rows(*dual[2])),
+        )
+
+
+@dataclass
+class Workshop:
+    """Fits rankers to one set of data. While `tuning`, EASE solves a smaller system and keeps its steps."""
+
+    data: Interactions
+    n_jobs: int | None
+    tuning_side: int | None = None
+    _kept: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+
+    @property
+    def has_few_users(self) -> bool:
+        pairs = self.data.pairs
+        return pairs.height < pairs.width and pairs.height <= ease.MOST_USERS
+
+    def fit(self, setting: Ranking) -> Ranker:
+        ranker = Ranker(self.data, setting)
+        if setting.method == "item":
+            items = ranker.users.turned()
+            ranker.weights = items.nearest(
+                items.rows, np.arange(items.rows.height), setting.n_neighbors, self.n_jobs
+            )
+        elif setting.method == "rp3beta":
+            ranker.weights = self._walks(ranker.strengths, setting, np.arange(self.data.pairs.width))
+        elif setting.method == "ease":
+            ridge = ease.penalties(self.data.item_sizes, setting.penalty, setting.beta)
+            if not self.has_few_users:
+                ranker.weights = self._ease(ranker.strengths, setting, ridge)
+                return ranker
+            dual = ease.Dual.solve(ranker.strengths, ranker.strengths.transposed(), ridge, self.n_jobs)
+            if setting.n_neighbors == ALL:
+                ranker.dual = dual
+            else:
+                ranker.weights = dual.pruned(self.data.item_sizes, setting.n_neighbors, self.n_jobs)
+        return ranker
+
+    def _walks(self, strengths: Rows, setting: Ranking, items: np.ndarray) -> Rows:
+        """RP3beta: the chance of walking from an item through a user to another, less so to a popular one."""
+        liked = strengths.keeping(strengths.values > 0) if len(strengths.values) else strengths
+
+        def chances(rows: Rows) -> np.ndarray:
+            totals = np.repeat(rows.sums(rows.numbers).astype(np.float32), rows.sizes)
+            return (rows.numbers / totals) ** np.float32(setting.alpha)
+
+        by_item = liked.transposed()
+        discounts = (np.maximum(by_item.sizes, 1) ** -setting.beta).astype(np.float32)
+        by_item = by_item if len(items) == by_item.height else by_item.take(items)
+        left, right = (
+            by_item.holding(chances(by_item)),
+            liked.holding(chances(liked) * discounts[liked.columns]),
+        )
+        return best_products(left, right, setting.n_neighbors, own=items, n_jobs=self.n_jobs)
+
+    def _remembered(self, step: str, key: Any, make: Callable[[], Any]) -> Any:
+        if self.tuning_side is None:
+            return make()
+        if self._kept.get(step, (None,))[0] != key:
+            self._kept[step] = key, make()
+        return self._kept[step][1]
+
+    def _ease(self, strengths: Rows, setting: Ranking, ridge: np.ndarray) -> Rows:
+        sizes, width = self.data.item_sizes, self.data.pairs.width
+        order = np.argsort(-sizes, kind="stable")
+        side = min(self.tuning_side or ease.MOST_ITEMS, ease.MOST_ITEMS)
+        core, tail = np.sort(order[:side]), np.sort(order[side:])
+
+        def gram() -> np.ndarray:
+            rows = strengths.narrowed(core) if len(tail) else strengths
+            return products(rows.transposed(), rows, self.n_jobs)
+
+        def inverse() -> np.ndarray:
+            matrix = self._remembered("gram", (setting.neutral, setting.emphasis), gram)
+            return ease.inverse_with(matrix.copy() if self.tuning_side else matrix, ridge[core])
+
+        solved = self._remembered("inverse", replace(setting, n_neighbors=ALL), inverse)
+        weights = ease.pruned_weights(solved, core, sizes, setting.n_neighbors, self.n_jobs)
+        del solved
+        if not len(tail):
+            return weights
+        # The other items take RP3beta's weights, scaled to agree with EASE's on its least popular items.
+        edge = np.sort(order[side - max(1, side // 20) : side])
+        walkers = np.union1d(edge, tail)
+        walk = replace(setting, alpha=1.0, beta=0.3, n_neighbors=min(setting.n_neighbors, TAIL_NEIGHBOURS))
+        key = walk.neutral, walk.emphasis, walk.n_neighbors
+        walks = self._remembered("walks", key, lambda: self._walks(strengths, walk, walkers)).placed(
+            walkers, width
+        )
+        ratio = _strongest(weights.placed(core, width).take(edge)) / (_strongest(walks.take(edge)) or 1.0)
+        walks = walks.take(tail)
+        both = Rows.stacked([weights, walks.holding(walks.values * (ratio or 1.0))])
+        return both.take(np.argsort(np.append(core, tail)))
+
+
+def _strongest(rows: Rows) -> float:
+    """The sum of the rows' highest weights."""
+    return float(np.maximum.reduceat(rows.values, rows.starts[:-1][rows.sizes > 0]).clip(0).sum())

@@ -1,0 +1,327 @@
+"""From a frame, a sparse matrix, baskets or a file to interactions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.recommend.interactions import KINDS, Events, Interactions
+from nearkin.recommend.layouts import LAYOUTS, flattened, is_path, open_source
+from nearkin.recommend.names import UNKNOWN, Names, id_text
+from nearkin.recommend.roles import assign_roles, column_names, is_nameless, recognised
+from nearkin.recommend.sparse import ONES, Rows
+from nearkin.runtime.errors import InputError, suggestion
+from nearkin.runtime.progress import note
+from nearkin.tables import Column, Conventions, read_cells
+from nearkin.tables.columns import counted
+from nearkin.tables.inputs import Raw, Table, as_raw, as_table, distinct
+from nearkin.tables.learning import read_values
+from nearkin.tables.readers import Strays
+from nearkin.tables.spelling import TRUTH, fold, is_null
+from nearkin.tables.survey import settle, survey
+
+HIGHEST_RATING = 100  # Unnamed whole numbers that go higher are taken for counts.
+LARGEST_VALUE = 1e15
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The keywords that say how to read data. A column is found by its name if None, and unused if False."""
+
+    user: Any = None
+    item: Any = None
+    rating: Any = None
+    count: Any = None
+    time: Any = None
+    title: Any = None
+    layout: str = "auto"
+    kind: str = "auto"
+    decimal: str | None = None
+    day_first: bool | None = None
+    header: bool | str = "auto"
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    ragged: str = "error"
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Reading":
+        known = [each.name for each in fields(cls)]
+        for name in options.keys() - known:
+            raise InputError(f"There is no option {name!r}. {suggestion(name, known)}")
+        reading = cls(**options)
+        for name, choices in (("layout", LAYOUTS), ("kind", ("auto", *KINDS))):
+            if (value := getattr(reading, name)) not in choices:
+                raise InputError(f"{name} is {value!r}. {suggestion(value, choices)}")
+        return reading
+
+    def picked(self, names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names.split() if getattr(self, name) is not None}
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the first data showed, by which later rows are read."""
+
+    kind: str = "auto"
+    layout: str = "long"
+    columns: dict[str, str] = field(default_factory=dict)
+    decimal: str | None = None
+    day_first: bool | None = None
+
+
+class Read(NamedTuple):
+    data: Interactions
+    titles: dict[str, str]
+    habits: Habits
+
+
+def read_data(source: Any, reading: Reading, earlier: Read | None = None) -> Read:
+    """The interactions in `source`. After `earlier` data, its kind and column names are expected again."""
+    habits = earlier.habits if earlier else Habits()
+    kind = habits.kind if reading.kind == "auto" else reading.kind
+    day_first = habits.day_first if reading.day_first is None else reading.day_first
+    conventions = Conventions(reading.decimal or habits.decimal, day_first)
+    columns, titles = dict[str, str](), dict[str, str]()
+    # A file has no types, so its ids are integers if they spell them. In a frame they stay as given.
+    keep_text = not is_path(source)
+    if hasattr(source, "tocsr"):
+        layout, data = "long", _from_matrix(source, kind)
+    else:
+        stated = reading.picked("user item rating count time title")
+        layout = (
+            "baskets"
+            if reading.layout == "auto"
+            and habits.layout == "baskets"
+            and not is_path(source)
+            and isinstance(source, list)
+            else reading.layout
+        )
+        is_named = any(stated.get(role) for role in ("item", "rating", "count"))
+        layout, content = open_source(
+            source, layout, is_named, reading.picked("header separator encoding sheet ragged")
+        )
+        if layout == "baskets":
+            users, items = flattened(content, _next_basket(earlier))
+            data = _gathered("plain", Names.learn(users), Names.learn(items, keep_text=keep_text), None, None)
+        elif layout == "grid":
+            data = _from_grid(content, kind, conventions, keep_text)
+        else:
+            roles = assign_roles(content, stated, habits.columns)
+            data, titles = _from_rows(content, roles, kind, conventions, keep_text)
+            columns = {
+                role: column_names(content)[j] for role, j in roles.items() if not is_nameless(content)
+            }
+            columns.pop("value", None)
+    return Read(data, titles, Habits(data.kind, layout, columns, conventions.decimal, conventions.day_first))
+
+
+def _next_basket(earlier: Read | None) -> int:
+    names = [] if earlier is None else earlier.data.users.ids.tolist()
+    return max((int(name) + 1 for name in names if isinstance(name, int) or name.isdecimal()), default=0)
+
+
+def read_numbers(
+    raws: Mapping[str, Raw], what: str, conventions: Conventions, place: Callable[[int], str]
+) -> list[np.ndarray]:
+    """Each named column as float64, NaN for a gap. Dates become seconds, as timestamps are."""
+    raws = {name: _truths_as_numbers(raw) for name, raw in raws.items()}
+    surveys = [
+        (name, survey(raw, ("number", "date") if what == "time" else ("number",)))
+        for name, raw in raws.items()
+    ]
+    columns = []
+    for (name, found), side in zip(surveys, settle(surveys, conventions), strict=True):
+        raw, strays = raws[name], Strays()
+        if isinstance(raw, np.ndarray) and raw.dtype.kind in "iuf":
+            values = raw.astype(np.float64, copy=False)
+        else:
+            values = read_values(Column(name, found.kind, unit=found.unit, side=side), raw, found, strays)
+        wrong = np.isinf(values) if what == "time" else (values > LARGEST_VALUE) | (values < -LARGEST_VALUE)
+        rows = np.flatnonzero(wrong).tolist()
+        if strays.found:
+            rows = [
+                row
+                for row in np.flatnonzero(np.isnan(values)).tolist()
+                if str(raw[row])[:40] == strays.found[name][2]
+            ]
+        if rows or (what != "time" and found.kind == "date"):
+            row = rows[0] if rows else 0
+            raise InputError(
+                f"{place(row)} has {str(raw[row])[:40]!r} in column {name!r}, which is no {what}. Correct it, or leave it empty."
+            )
+        columns.append(values * 86_400 if found.kind == "date" else values)
+    return columns
+
+
+def _truths_as_numbers(raw: Raw) -> Raw:
+    """Thumbs up and down, as true and false or as yes and no, are ratings of 1 and 0."""
+    if isinstance(raw, np.ndarray):
+        return raw.astype(np.float64) if raw.dtype == bool else raw
+    if not any(fold(str(value)) in TRUTH for value in raw[:20]):
+        return raw
+    values, places = distinct(raw)
+    truths = [np.nan if is_null(value) else TRUTH.get(fold(str(value))) for value in values]
+    return raw if None in truths else np.array(truths, np.float64)[places]
+
+
+def _kind_of(values: np.ndarray) -> str:
+    """What numbers are that have no name."""
+    values = values[~np.isnan(values)] if np.isnan(values).any() else values
+    if not len(values) or values.min() == 1 == values.max():
+        return "plain" if len(values) else "ratings"
+    if values.min() >= 0 and values.max() > HIGHEST_RATING and (values == np.rint(values)).all():
+        note(
+            f"The numbers go up to {values.max():,.0f}, so they are taken for counts. If they are ratings, say --kind ratings."
+        )
+        return "counts"
+    return "ratings"
+
+
+def _from_rows(
+    table: Table, roles: dict[str, int], kind: str, conventions: Conventions, keep_text: bool
+) -> tuple[Interactions, dict[str, str]]:
+    names = column_names(table)
+    raws = {role: table.column(j) for role, j in roles.items()}
+
+    def place(row: int) -> str:
+        # Rows of a file count from 1, as in an editor; those of a frame from 0, as in Python.
+        return f"Row {row + (not keep_text):,} (user {id_text(raws['user'][row])!r}, item {id_text(raws['item'][row])!r})"
+
+    def numbers(role: str, what: str) -> np.ndarray:
+        return read_numbers({names[roles[role]]: raws[role]}, what, conventions, place)[0]
+
+    role = next((role for role in ("rating", "count", "value") if role in roles), None)
+    values = None
+    if role is None and kind == "ratings":
+        raise InputError(
+            f"There is no rating column among {', '.join(map(repr, names[:12]))}. Add one, or name it with --rating (in Python, rating=)."
+        )
+    if role is None or kind == "plain":
+        kind = "plain"
+    else:
+        kind = {"rating": "ratings", "count": "counts"}.get(role, kind) if kind == "auto" else kind
+        values = numbers(role, "count" if kind == "counts" else "rating")
+        kind = _kind_of(values) if kind == "auto" else kind
+        _check_counts(kind, values, place)
+    users, items = (Names.learn(raws[role], keep_text=keep_text) for role in ("user", "item"))
+    titles = {}
+    if "title" in roles:
+        numbered, firsts = np.unique(items[1], return_index=True)
+        rows = firsts[numbered != UNKNOWN].tolist()
+        titles = _titles(items[0].ids.tolist(), [raws["title"][row] for row in rows])
+    return _gathered(kind, users, items, values, numbers("time", "time") if "time" in roles else None), titles
+
+
+def _check_counts(kind: str, values: np.ndarray, place: Callable[[int], str]) -> None:
+    if kind == "counts" and (negative := values < 0).any():
+        row = int(negative.argmax())
+        raise InputError(
+            f"{place(row)} has a count of {values[row]:g}. Remove it, or ignore the counts with --kind plain."
+        )
+
+
+def _from_grid(table: Table, kind: str, conventions: Conventions, keep_text: bool) -> Interactions:
+    names, owners = column_names(table), table.column(0)
+    raws = {name: table.column(j) for j, name in enumerate(names) if j}
+    if not raws:
+        raise InputError("A grid needs a column of users, then a column for each item.")
+
+    def place(row: int) -> str:
+        return f"The row of user {id_text(owners[row])!r}"
+
+    grid = np.column_stack(read_numbers(raws, "rating", conventions, place))
+    is_full = not np.isnan(grid).any()
+    if is_full and kind != "ratings" and (np.isin(grid, (0, 1)).all() or (grid == 0).mean() > 0.5):
+        note(
+            "The grid has no empty cell, so its zeros are taken for gaps. If they are ratings, say --kind ratings."
+        )
+        grid[grid == 0] = np.nan
+    rows, columns = np.nonzero(~np.isnan(grid))
+    values = grid[rows, columns]
+    kind = _kind_of(values) if kind == "auto" else kind
+    _check_counts(kind, values, lambda entry: place(int(rows[entry])))
+    users, user_numbers = Names.learn(owners, keep_text=keep_text)
+    items, item_numbers = Names.learn(as_raw(names[1:]), keep_text=False)
+    return _gathered(kind, (users, user_numbers[rows]), (items, item_numbers[columns]), values, None)
+
+
+def _from_matrix(source: Any, kind: str) -> Interactions:
+    """Users are rows and items columns, each named by its position. Only stored entries count."""
+    if source.ndim != 2 or source.dtype.kind not in "iufb":
+        raise InputError(
+            "A sparse matrix must hold real numbers, with a row for each user and a column for each item."
+        )
+    users, items = (Names(np.arange(count)) for count in source.shape)
+    is_ordered = source.format == "csr" and source.has_canonical_format
+    cells = source if is_ordered else source.tocoo()
+    values = cells.data
+    lowest, highest = (float(values.min()), float(values.max())) if len(values) else (np.nan, np.nan)
+    if is_ordered and lowest == 1 == highest and kind in ("auto", "plain"):
+        pairs = Rows.of(np.diff(source.indptr), source.indices.astype(np.int32), ONES, len(items))
+        return Interactions("plain", users, items, pairs, None, None).compacted()
+    cells = cells.tocoo()
+
+    def place(entry: int) -> str:
+        return f"Row {cells.row[entry]:,}, column {cells.col[entry]:,}"
+
+    (values,) = read_numbers({"data": values}, "rating", Conventions(), place)
+    kind = (
+        "plain" if source.dtype == bool and kind == "auto" else _kind_of(values) if kind == "auto" else kind
+    )
+    _check_counts(kind, values, place)
+    return _gathered(
+        kind, (users, cells.row.astype(np.int32)), (items, cells.col.astype(np.int32)), values, None
+    )
+
+
+def _gathered(
+    kind: str, users: tuple[Names, np.ndarray], items: tuple[Names, np.ndarray], values: Any, times: Any
+) -> Interactions:
+    """Leave out the rows that say nothing, each sort with a note, and order the rest."""
+    if times is not None and (gaps := np.isnan(times)).any():
+        times = None if gaps.all() else np.where(gaps, np.nanmax(times), times)
+    events = Events(users[1], items[1], None if kind == "plain" else values, times)
+    faults = {"no user": events.users == UNKNOWN, "no item": events.items == UNKNOWN}
+    if values is not None:
+        faults["no rating" if kind == "ratings" else "no count"] = np.isnan(values)
+        if kind != "ratings":
+            faults["a count of 0"] = values == 0
+    kept = np.ones(len(events.users), bool)
+    for fault, rows in faults.items():
+        if count := int((rows & kept).sum()):
+            note(f"Left out {counted(count, 'row')} with {fault}.")
+            kept &= ~rows
+    if not kept.any():
+        raise InputError(
+            f"The data has no row with a user{' and an item' if values is None else ', an item and a number'}."
+        )
+    return Interactions.gather(
+        kind, users[0], items[0], events if kept.all() else events.take(kept)
+    ).compacted()
+
+
+def _titles(items: Any, titles: Any) -> dict[str, str]:
+    pairs = zip(map(id_text, items), titles, strict=True)
+    return {
+        item: text for item, title in pairs if item and not is_null(title) and (text := str(title).strip())
+    }
+
+
+def read_titles(source: Any) -> dict[str, str]:
+    """Titles by the text of their item's id, from a dict, a pandas Series, or a table or file of the two."""
+    if source is None:
+        return {}
+    if (isinstance(source, Mapping) or getattr(source, "ndim", 2) == 1) and hasattr(source, "items"):
+        pairs = dict(source.items())
+        return _titles(pairs, pairs.values())
+    table = as_table(read_cells(source) if is_path(source) else source)
+    if table.shape[1] < 2:
+        raise InputError("The titles need two columns: the item's id, then its title.")
+    names = [fold(name) for name in column_names(table)]
+    title = next((names.index(name) for name in ("title", "name") if name in names), None)
+    roles = recognised([name if j != title else "" for j, name in enumerate(names)])
+    title = roles.get("title") if title is None else title
+    item = names.index("id") if "id" in names else roles.get("item", int(title == 0))
+    return _titles(table.column(item), table.column(int(item == 0) if title is None else title))
