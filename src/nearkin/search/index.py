@@ -18,6 +18,7 @@ from nearkin.search.segment import Job, Plan, Segment
 from nearkin.storage import State, write_model
 
 SEGMENT_ROWS = 1 << 24  # No step in building a structure over this many keeps Ctrl-C waiting.
+PREPARED = (*LAYOUTS.values(), Objects)
 
 _changing = threading.RLock()
 if hasattr(os, "register_at_fork"):
