@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin.api import evaluate, load
+    from nearkin.cluster import Hierarchy, KMeans, KMedoids
     from nearkin.predict import Classifier, Regressor
     from nearkin.recommend import Recommender
     from nearkin.search import Index, distance, pairwise
@@ -13,7 +14,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Classifier",
+    "Hierarchy",
     "Index",
+    "KMeans",
+    "KMedoids",
     "Recommender",
     "Regressor",
     "distance",
@@ -26,7 +30,10 @@ __all__ = [
 # Numba, Polars and scikit-learn take a second to import, so each name loads on first use.
 _HOMES = {
     "Classifier": "predict",
+    "Hierarchy": "cluster",
     "Index": "search",
+    "KMeans": "cluster",
+    "KMedoids": "cluster",
     "Recommender": "recommend",
     "Regressor": "predict",
     "distance": "search",

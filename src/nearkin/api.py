@@ -7,7 +7,7 @@ import nearkin
 from nearkin.runtime.errors import InputError
 from nearkin.storage import read_model
 
-KINDS = ("Classifier", "Index", "Recommender", "Regressor")
+KINDS = ("Classifier", "Hierarchy", "Index", "KMeans", "KMedoids", "Recommender", "Regressor")
 
 
 def load(path: str | os.PathLike[str]) -> Any:

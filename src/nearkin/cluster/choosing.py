@@ -1,0 +1,142 @@
+"""Choosing the number of clusters, and saying whether the data has clusters at all."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearkin.cluster.breathing import breathe, settle
+from nearkin.cluster.centres import membership
+from nearkin.cluster.distances import Distances, Measured, between
+from nearkin.cluster.seeding import plus_plus
+from nearkin.metrics import Dense
+from nearkin.search import pairwise
+from nearkin.search.lloyd import Lloyd
+
+JUDGED_ROWS = 1500
+USUAL_MOST, MOST = 20, 150  # Counts past the first are tried only while the silhouette keeps rising.
+NEARLY_BEST = 0.9
+CLEAR, WEAK = 0.5, 0.25  # Kaufman and Rousseeuw's marks for a silhouette.
+MARGIN = 0.05  # By which it must beat that of data without clusters.
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The evidence behind `n_clusters="auto"`.
+
+    Of the counts whose silhouette is within a tenth of the best, the one with the highest variance
+    ratio (Calinski and Harabasz) is chosen. The silhouette alone prefers lumping near clusters together.
+    """
+
+    counts: list[int]
+    silhouettes: list[float]
+    variance_ratios: list[float]
+    n_clusters: int
+    silhouette: float
+    reference: float | None
+    """The silhouette of as many clusters in evenly spread data of the same shape, if rows are vectors."""
+
+    @property
+    def verdict(self) -> str:
+        """One of "clear", "weak" and "none"."""
+        if self.silhouette < (WEAK if self.reference is None else self.reference + MARGIN):
+            return "none"
+        return "clear" if self.silhouette >= CLEAR else "weak"
+
+    def __str__(self) -> str:
+        if not self.counts:
+            return "No clear clusters: there are too few distinct rows to tell."
+        evidence = f"silhouette {self.silhouette:.2f}"
+        if self.reference is not None:
+            evidence += f", against {self.reference:.2f} for data without clusters"
+        tried = f"best of 2 to {self.counts[-1]}"
+        if self.verdict == "none":
+            return f"No clear clusters ({evidence}). The {self.n_clusters} given, the {tried}, only divide the rows."
+        kind = "clear" if self.verdict == "clear" else "overlapping"
+        return f"{self.n_clusters} {kind} clusters, the {tried} ({evidence})."
+
+
+def sample_rows(count: int, most: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `most` of `count` rows, ascending."""
+    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
+
+
+def choose(
+    distances: Distances, rows: np.ndarray, labellings: Callable[[np.ndarray], Iterator[np.ndarray]],
+    rng: np.random.Generator, weights: np.ndarray | None = None,
+) -> Choice:  # fmt: skip
+    """Given the distances among `rows`, `labellings` yields their labels in 2, 3, 4 and more clusters."""
+    table = between(distances, rows, rows)
+    table /= table.max() or 1
+    distinct = len(np.unique(table.argmin(axis=1)))
+    most = min(
+        distinct, max(len(rows) // 2, min(len(rows) - 1, 3)), MOST, max(10, math.isqrt(len(distances)))
+    )
+    weights = np.ones(len(rows)) if weights is None else weights / weights.mean()
+    squares = np.square(table)
+    silhouettes: list[float] = []
+    ratios: list[float] = []
+    for count, labels in zip(range(2, most + 1), labellings(table), strict=False):
+        silhouettes.append(silhouette(table, labels, weights))
+        ratios.append(_variance_ratio(squares, labels, weights))
+        if count >= USUAL_MOST and np.argmax(silhouettes[count // 2 - 2 :]) < count // 4:
+            break
+    if not silhouettes:
+        return Choice([], [], [], 1, 0.0, None)
+    best = max(silhouettes)
+    contenders = [i for i, value in enumerate(silhouettes) if value >= best - (1 - NEARLY_BEST) * abs(best)]
+    place = max(contenders, key=ratios.__getitem__)
+    reference = _reference(distances, rows, place + 2, rng)
+    return Choice(
+        list(range(2, len(ratios) + 2)), silhouettes, ratios, place + 2, silhouettes[place], reference
+    )
+
+
+def _summed_by_cluster(table: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[Any, Any, Any]:
+    """Each cluster's weighted sum of rows of `table`, its mass, and the labels without unused numbers."""
+    labels = np.unique_inverse(labels).inverse_indices
+    return membership(labels, weights) @ table, np.bincount(labels, weights), labels
+
+
+def silhouette(table: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """The mean of (b - a) / max(a, b), for a row's mean distance a to its own cluster and b to the next."""
+    sums, masses, labels = _summed_by_cluster(table, labels, weights)
+    if len(masses) < 2:
+        return 0.0
+    own = labels, np.arange(len(labels))
+    company = np.where(np.bincount(labels)[labels] > 1, masses[labels] - weights, 0)
+    inside = np.divide(sums[own], company, out=np.zeros(len(labels)), where=company > 0)
+    sums[own] = np.inf
+    outside = (sums / masses[:, None]).min(axis=0)
+    larger = np.maximum(inside, outside)
+    widths = np.divide(outside - inside, larger, out=np.zeros(len(labels)), where=company * larger > 0)
+    return float(np.average(widths, weights=weights))
+
+
+def _variance_ratio(squares: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """Variance between clusters over that within. A group's scatter is half its mean squared distance."""
+    sums, masses, labels = _summed_by_cluster(squares, labels, weights)
+    total = sums.sum(axis=0) @ weights / masses.sum()
+    within = max((sums[labels, np.arange(len(labels))] * weights / masses[labels]).sum(), 1e-12 * total)
+    return float((total - within) / within * (len(labels) - len(masses)) / max(len(masses) - 1, 1))
+
+
+def _reference(distances: Distances, rows: np.ndarray, count: int, rng: np.random.Generator) -> float | None:
+    """The silhouette that k-means gets in a uniform box with the data's variance along each principal axis."""
+    if not (
+        isinstance(distances, Measured) and distances.metric.is_norm and isinstance(distances.points, Dense)
+    ):
+        return None
+    placed = distances.points.take(rows).placed()
+    placed -= placed.mean(axis=0)
+    spreads = np.linalg.svd(placed / np.abs(placed).max(), compute_uv=False)
+    found = []
+    for _ in range(min(8, math.ceil(500 / len(rows)))):  # A few rows give a noisy figure.
+        lloyd = Lloyd(rng.uniform(size=(len(rows), len(spreads))) * spreads, n_jobs=distances.n_jobs)
+        lloyd.assign(breathe(lloyd, settle(lloyd, plus_plus(lloyd, count, rng), rng), rng, 1).centres)
+        # Cosine distance is the square of a distance on the sphere.
+        table = pairwise(lloyd.values, n_jobs=distances.n_jobs) ** (2 if len(distances.points.scales) else 1)
+        found.append(silhouette(table, lloyd.labels, np.ones(len(rows))))
+    return float(np.mean(found) + np.std(found))

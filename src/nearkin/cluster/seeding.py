@@ -1,0 +1,51 @@
+"""Starting points for k-means."""
+
+import math
+
+import numpy as np
+
+from nearkin.metrics import Dense
+from nearkin.search.lloyd import Lloyd
+from nearkin.search.measure import measure_block
+
+FEWEST_DRAWN, DRAWN_A_CLUSTER = 4096, 16
+TRIAL_WORK = 3e8  # Multiply-adds to spend on comparing candidates.
+
+
+def draw(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Places drawn with replacement, in proportion to `odds`."""
+    ladder = np.cumsum(odds)
+    return np.minimum(ladder.searchsorted(rng.random(count) * ladder[-1], "right"), len(odds) - 1)
+
+
+def random_rows(lloyd: Lloyd, count: int, rng: np.random.Generator) -> np.ndarray:
+    odds = lloyd.weighted(np.ones(len(lloyd.values)))
+    return lloyd.values[rng.choice(len(odds), count, replace=False, p=odds / odds.sum())]
+
+
+def plus_plus(lloyd: Lloyd, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Greedy k-means++: of a few rows drawn by squared distance, take the one that lowers inertia most."""
+    rows, weights = _stand_ins(lloyd, max(FEWEST_DRAWN, DRAWN_A_CLUSTER * count), rng)
+    points, everyone = Dense(lloyd.values[rows]), np.arange(len(rows))
+    trials = max(1, min(2 + int(math.log(count)), int(TRIAL_WORK / (points.values.size * count))))
+    chosen, costs, table = [], np.full(len(rows), np.inf), np.empty((trials, len(rows)))
+    for _ in range(count):
+        candidates = draw(costs if chosen else weights, trials, rng)
+        measure_block(lloyd.rule, points, everyone, points.take(candidates).as_queries(), 0, table)
+        offers = np.minimum(np.square(table * lloyd.gain) * weights, costs)
+        best = offers.sum(axis=1).argmin()
+        chosen.append(candidates[best])
+        costs = offers[best]
+    return points.values[chosen]
+
+
+def _stand_ins(lloyd: Lloyd, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and weights that stand for all. Half are drawn by remoteness, so a few far rows are not missed."""
+    weights = lloyd.weighted(np.ones(len(lloyd.values)))
+    if len(weights) <= size:
+        return np.arange(len(weights)), weights
+    lloyd.run(lloyd.values[:1], 1)
+    costs = lloyd.costs()
+    odds = weights / weights.sum() + costs / (costs.sum() or 1)
+    rows, times = np.unique_counts(draw(odds, size, rng))
+    return rows, times * weights[rows] / odds[rows]

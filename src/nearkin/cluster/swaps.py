@@ -1,0 +1,92 @@
+"""Medoids by swapping, after Schubert and Rousseeuw's FasterPAM.
+
+One pass over a candidate's distances prices its swap with every medoid, and any gain is taken at once.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.cluster.seeding import draw
+from nearkin.runtime.kernels import helper, kernel
+from nearkin.search.lloyd import too_few_rows
+
+CHUNK_VALUES = 1 << 23
+
+
+class Ranking(NamedTuple):
+    """For each row, its two nearest medoids by place, and the distances to them."""
+
+    first: np.ndarray
+    second: np.ndarray
+    near: np.ndarray
+    far: np.ndarray
+
+
+def with_more(table: np.ndarray, medoids: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Grow `medoids` to `count`, each time by the best of a few rows drawn by their distance from them."""
+    chosen = medoids.tolist() or [int(table.sum(axis=1).argmin())]
+    near = table[chosen].min(axis=0)
+    while len(chosen) < count:
+        if not near.any():
+            raise too_few_rows(count, len(chosen))
+        candidates = draw(near, 8, rng)
+        offers = np.minimum(table[candidates], near)
+        best = offers.sum(axis=1).argmin()
+        chosen.append(candidates[best])
+        near = offers[best]
+    return np.array(chosen)
+
+
+def swapped(table: np.ndarray, medoids: np.ndarray, most_passes: int) -> tuple[np.ndarray, int]:
+    """Medoids that no single swap improves, and the passes over the rows that finding them took."""
+    n, medoids = len(table), medoids.copy()
+    if len(medoids) == 1:
+        return table.sum(axis=1).argmin(keepdims=True), 1
+    ranking = Ranking(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty(n))
+    tried, until, step = 0, n, max(1, CHUNK_VALUES // n)
+    while tried < min(until, most_passes * n):
+        stop = min(tried + step, until)
+        last_swap = _try_swaps(table, medoids, ranking, np.empty(len(medoids)), tried, stop)
+        tried, until = stop, until if last_swap < 0 else last_swap + n
+    return medoids, min(-(-tried // n), most_passes)
+
+
+@helper
+def _rank(table: np.ndarray, medoids: np.ndarray, ranking: Any, row: int) -> None:
+    first, second, near, far = 0, 0, np.inf, np.inf
+    for place in range(len(medoids)):
+        distance = table[medoids[place], row]
+        if distance < near:
+            first, second, near, far = place, first, distance, near
+        elif distance < far:
+            second, far = place, distance
+    ranking.first[row], ranking.second[row], ranking.near[row], ranking.far[row] = first, second, near, far
+
+
+@kernel
+def _try_swaps(
+    table: np.ndarray, medoids: np.ndarray, ranking: Any, losses: np.ndarray, start: int, stop: int
+) -> int:
+    """Try the rows from `start` to `stop`, counted round and round. Return the last that was swapped in, or -1."""
+    n, last_swap, total = len(table), -1, 0.0
+    for row in range(n):
+        _rank(table, medoids, ranking, row)
+        total += ranking.near[row]
+    for turn in range(start, stop):
+        candidate, gain, leaving = turn % n, 0.0, 0
+        for place in range(len(losses)):
+            losses[place] = 0.0
+        for row in range(n):
+            distance, near = table[candidate, row], ranking.near[row]
+            gain += max(near - distance, 0.0)
+            losses[ranking.first[row]] += max(min(distance, ranking.far[row]) - near, 0.0)
+        for place in range(len(losses)):
+            leaving = place if losses[place] < losses[leaving] else leaving
+        if gain - losses[leaving] > 1e-12 * total:
+            medoids[leaving], last_swap = candidate, turn
+            for row in range(n):
+                lost_one = ranking.first[row] == leaving or ranking.second[row] == leaving
+                if lost_one or table[candidate, row] < ranking.far[row]:
+                    _rank(table, medoids, ranking, row)
+    return last_swap
