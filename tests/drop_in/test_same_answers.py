@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as theirs
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import DistanceMetric
 
 import nearkin.sklearn as ours
@@ -212,3 +213,14 @@ def test_transformers_give_the_same_graph(name, interface):
 def test_mistakes_are_named_by_fit(settings, rows, words):
     with pytest.raises(ValueError, match=words):
         ours.KNeighborsRegressor(**settings).fit(rows, X[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "faulty"), [("KNeighborsClassifier", X[:, 0]), ("KNeighborsRegressor", ["yes", "no"] * 150)]
+)
+def test_a_failed_fit_does_not_pair_new_rows_with_old_targets(name, faulty):
+    model = getattr(ours, name)().fit(X[:10], [0, 1] * 5)
+    with pytest.raises(ValueError, match=r"continuous|Give numbers"):
+        model.fit(X, faulty)
+    with pytest.raises(NotFittedError):
+        model.predict(QUERIES)

@@ -1,7 +1,7 @@
 """What the drop-ins share: fitting the rows, and the two kinds of search."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -22,15 +22,18 @@ NO_TARGETS = "no_validation"  # As `validate_data` spells it.
 class DropIn(BaseEstimator):
     """Holds the fitted rows, and checks queries against them."""
 
-    def _fit_rows(self, X: Any, y: Any = NO_TARGETS, **target_checks: Any) -> Any:
-        """Index X, and return y as an array."""
+    def _fit_rows(self, X: Any, y: Any = NO_TARGETS, **target_checks: Any) -> Self:
+        """Index X and keep y. A failure leaves the estimator unfitted, never with another fit's targets."""
+        given = _rows_of(X)
+        vars(self).pop("_searcher", None)
         check_settings(vars(self))
         metric, options = effective_metric(self.metric, self.p, self.metric_params)
         # A matrix of distances is too large to copy, and queries do not read it.
         checks = {**self._row_checks(), "copy": metric != "precomputed" or sparse.issparse(X)}
-        rows = validate_data(self, _rows_of(X), y, **checks, **target_checks)
+        rows = validate_data(self, given, y, **checks, **target_checks)
         if y is not NO_TARGETS:
             rows, y = rows
+            self._keep_targets(y.toarray() if sparse.issparse(y) else y)
         check_combination(self.algorithm, metric, options, sparse.issparse(rows))
         if metric == "precomputed":
             rows = _checked_distances(rows, rows.shape[0])
@@ -39,7 +42,7 @@ class DropIn(BaseEstimator):
             _check_same_metric(X, searcher)
         self._searcher, self.n_samples_fit_ = searcher, rows.shape[0]
         self.effective_metric_, self.effective_metric_params_ = metric, options
-        return y
+        return self
 
     def _row_checks(self) -> dict[str, Any]:
         finite = "allow-nan" if self.metric == "nan_euclidean" else True

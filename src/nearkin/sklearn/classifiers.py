@@ -21,17 +21,18 @@ BLOCK_SHARES = 1 << 20
 class Classifying(DropIn):
     def fit(self, X: Any, y: Any) -> Self:
         """Index the rows of X, and keep their classes, of shape (rows,) or (rows, outputs)."""
-        y = self._fit_rows(X, y, multi_output=True)
+        return self._fit_rows(X, y, multi_output=True)
+
+    def _keep_targets(self, y: np.ndarray) -> None:
         self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
         if y.ndim == 2 and not self.outputs_2d_:
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
                 DataConversionWarning,
-                stacklevel=2,
+                stacklevel=4,
             )
         classes, self._codes = zip(*map(_encoded, np.atleast_2d(y.T)), strict=True)
         self.classes_ = list(classes) if self.outputs_2d_ else classes[0]
-        return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each query. If X is None, of each fitted row, by the vote of the other rows."""
@@ -74,9 +75,8 @@ class KNeighborsClassifier(Classifying, VotesByCount, neighbors.KNeighborsClassi
 class RadiusNeighborsClassifier(Classifying, VotesByRadius, neighbors.RadiusNeighborsClassifier):
     """Classify by the rows within a radius. See `sklearn.neighbors.RadiusNeighborsClassifier`."""
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Index the rows of X, keep their classes, and settle the label of a query with no neighbour."""
-        super().fit(X, y)
+    def _keep_targets(self, y: np.ndarray) -> None:
+        super()._keep_targets(y)
         given = self.outlier_label
         if given is None:
             self.outlier_label_ = None
@@ -85,7 +85,6 @@ class RadiusNeighborsClassifier(Classifying, VotesByRadius, neighbors.RadiusNeig
             self.outlier_label_ = [classes[np.bincount(codes).argmax()] for classes, codes in pairs]
         else:
             self.outlier_label_ = _checked_labels(given, self._classes)
-        return self
 
     def _outlier_labels(self, queries: np.ndarray) -> Any:
         if self.outlier_label_ is None:

@@ -11,8 +11,7 @@ from nearkin.sklearn.base import ByCount, ByRadius, DropIn
 class Unsupervised(DropIn):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of X. y is not used."""
-        self._fit_rows(X)
-        return self
+        return self._fit_rows(X)
 
     @property
     def _n_features_out(self) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import neighbors
 
 from nearkin.predict.combine import mean
+from nearkin.runtime.errors import InputError
 from nearkin.sklearn.ballots import VotesByCount, VotesByRadius
 from nearkin.sklearn.base import DropIn
 
@@ -14,8 +15,12 @@ from nearkin.sklearn.base import DropIn
 class Regressing(DropIn):
     def fit(self, X: Any, y: Any) -> Self:
         """Index the rows of X, and keep their targets, of shape (rows,) or (rows, outputs)."""
-        self._targets = self._fit_rows(X, y, multi_output=True, y_numeric=True).copy()
-        return self
+        return self._fit_rows(X, y, multi_output=True, y_numeric=True)
+
+    def _keep_targets(self, y: np.ndarray) -> None:
+        if y.dtype.kind not in "biuf":
+            raise InputError(f"y holds values such as {y.flat[0]}. Give numbers, or use a classifier.")
+        self._targets = y.copy()
 
     def predict(self, X: Any) -> np.ndarray:
         """The weighted mean for each query. If X is None, for each fitted row, from the other rows."""
