@@ -38,21 +38,20 @@ WITH_KERNEL = [
     ("mahalanobis", {"VI": COVARIANCE}, REALS),
     ("haversine", None, ANGLES),
     ("hamming", None, CODES),
+    ("hamming", None, CODES / 2),
+    ("hamming", None, BITS.astype(np.float32)),
     ("jaccard", None, CODES),
     ("cosine", None, SCARCE),
     ("cosine", None, sparse.csr_matrix(SCARCE)),
-    (
-        "hamming",
-        None,
-        np.vstack([CODES[:300], CODES[300:] / 2]),
-    ),  # Only the queries leave the kernel's domain.
+    ("hamming", None, np.vstack([CODES[:300], CODES[300:] / 2])),
+    # Only the queries leave the kernel's domain.
     ("haversine", None, np.vstack([ANGLES[:300], ANGLES[300:, ::-1]])),
 ]
 WITHOUT_KERNEL = [
     *[(name, None, REALS) for name in ("canberra", "braycurtis")],
     *[(name, None, BITS) for name in ("dice", "russellrao", "sokalsneath", "yule")],
     ("nan_euclidean", None, GAPPY),
-    ("hamming", None, CODES / 2),
+    ("hamming", {"w": np.arange(8.0)}, CODES),
     ("haversine", None, ANGLES[:, ::-1]),
     ("correlation", None, SCARCE[np.argsort(SCARCE.any(axis=1))]),  # Constant rows are never near.
     ("mahalanobis", {"VI": np.diag([1.0, 2, 0, 1, 1, 1])}, REALS),
@@ -73,7 +72,8 @@ def both(name, *data, **settings):
 )
 def test_each_metric(metric, options, data, searcher):
     rows, queries = data[:-30], data[-30:]
-    algorithm = "ball_tree" if metric == "sokalmichener" else "auto"  # SciPy no longer has it.
+    # scikit-learn's own choice fails for these two.
+    algorithm = "ball_tree" if metric == "sokalmichener" else "brute" if metric == "hamming" else "auto"
     mine, original = both(
         "NearestNeighbors", rows, metric=metric, metric_params=options, p=None, algorithm=algorithm
     )

@@ -25,7 +25,7 @@ class DropIn(BaseEstimator):
     def _fit_rows(self, X: Any, y: Any = NO_TARGETS, **target_checks: Any) -> Self:
         """Index X and keep y. A failure leaves the estimator unfitted, never with another fit's targets."""
         given = _rows_of(X)
-        vars(self).pop("_searcher", None)
+        self.__dict__.pop("_searcher", None)
         check_settings(vars(self))
         metric, options = effective_metric(self.metric, self.p, self.metric_params)
         # A matrix of distances is too large to copy, and queries do not read it.

@@ -45,8 +45,9 @@ class Measured:
 
     def distances(self, queries: Any) -> np.ndarray:
         metric, options = self.metric, self.options
-        # Where scikit-learn has two definitions, its estimators use that of its trees.
-        if metric in VALID_METRICS["ball_tree"] and metric != "hamming":
+        # Where scikit-learn has two definitions, its estimators use that of its trees. For two metrics
+        # they agree, and SciPy's takes weights and runs on threads.
+        if metric in VALID_METRICS["ball_tree"] and metric not in ("canberra", "hamming"):
             metric = DistanceMetric.get_metric(metric, **options)
         if isinstance(metric, DistanceMetric):
             return metric.pairwise(queries, self.rows)
@@ -76,8 +77,8 @@ class Measured:
 
 
 class Indexed(Measured):
-    """Searches with the engine. Queries that its metric refuses, such as real values under Hamming
-    distance, are measured pair by pair, since scikit-learn answers them."""
+    """Searches with the engine. Queries that its metric refuses, such as a constant row under
+    correlation, are measured pair by pair, since scikit-learn answers them."""
 
     def __init__(self, translation: Translation, *arguments: Any) -> None:
         super().__init__(*arguments)

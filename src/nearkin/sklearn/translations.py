@@ -63,7 +63,7 @@ def translate(name: Any, options: dict[str, Any], rows: Any) -> Translation | No
                 make_metric("haversine"), EARTH_RADIUS, lambda X: np.degrees(X, dtype=np.float64)
             )
         case "hamming", []:
-            return _in_units(make_metric("hamming"), columns)
+            return _in_units(make_metric("hamming"), columns, _as_codes(rows))
         case "jaccard", []:
             return Translation(make_metric("jaccard"), _bits)
         case "rogerstanimoto" | "sokalmichener", []:
@@ -83,6 +83,19 @@ def _powers(values: Any, exponent: float) -> np.ndarray:
 
 def _bits(rows: np.ndarray) -> np.ndarray:
     return rows.astype(bool, copy=False)
+
+
+def _as_codes(rows: np.ndarray) -> Conversion:
+    """The Hamming kernel takes whole numbers, so other values are numbered. Unseen ones match nothing."""
+    if rows.dtype.kind != "f":
+        return unchanged
+    levels = np.unique(rows)
+
+    def convert(X: np.ndarray) -> np.ndarray:
+        places = levels.searchsorted(X)
+        return np.where(levels.take(places, mode="clip") == X, places, len(levels))
+
+    return convert
 
 
 def _in_units(metric: Metric, unit: float, convert: Conversion = unchanged) -> Translation:
