@@ -1,0 +1,175 @@
+"""Find the table among a file's rows: its header, and the rows around and inside it that are no data."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+from nearkin.runtime.errors import InputError
+from nearkin.runtime.progress import note
+from nearkin.tables.inputs import placeholder
+from nearkin.tables.limits import check_columns
+from nearkin.tables.spelling import GAP_WORDS, fold, parse_date, parse_number
+
+if TYPE_CHECKING:
+    import polars as pl
+
+HEAD_ROWS = 100  # The header is looked for among these.
+_JUDGED_COLUMNS = 60
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+Row = Sequence[str]
+
+
+class Layout(NamedTuple):
+    start: int
+    """The first row of data."""
+    header: list[str] | None
+    width: int
+
+
+def filled(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def find_layout(head: Sequence[Row], header: bool | str) -> Layout:
+    """Skip title lines, and decide whether the table's first row holds names or data."""
+    rows = [(i, row) for i, row in enumerate(head) if filled(row)]
+    if not rows:
+        raise InputError("it is empty.")
+    rows = [(i, row) for i, row in rows if not _is_comment(row, rows[-1][1])] or rows
+    fullest = max(filled(row) for _, row in rows[:20] if len(row) <= _usual_length(rows))
+    # A saved index has no name, so a blank first cell counts as filled.
+    sizes = [filled(row) + (not row[0].strip()) for _, row in rows]
+    first = next(n for n, size in enumerate(sizes) if size * 2 > fullest or size == max(sizes))
+    for n in range(first + 1, min(first + 10, len(rows))):  # A title can have several cells.
+        below = [row for _, row in rows[n + 1 :]]
+        apart = rows[n][0] > rows[n - 1][0] + 1 or len(rows[n][1]) == _usual_length(rows) > len(
+            rows[first][1]
+        )
+        wordy = not any(map(_is_value, rows[n][1][:_JUDGED_COLUMNS]))
+        if sizes[n] > max(sizes[first:n]) and wordy and below and (apart or _value_columns(below)):
+            first = n
+    at, row = rows[first]
+    check_columns(len(row))
+    if header == "auto":
+        header = not _is_data(row, [row for _, row in rows[first + 1 :]])
+        if not header:
+            note(
+                "The first row looks like data, not names, so the columns are named column_1, column_2 and so on."
+            )
+    return Layout(at + 1, [cell.strip() for cell in row], len(row)) if header else Layout(at, None, len(row))
+
+
+def _usual_length(rows: list[tuple[int, Row]]) -> int:
+    lengths = Counter(len(row) for _, row in rows)
+    return max(lengths, key=lambda length: (length > 1, lengths[length], length))
+
+
+def _is_comment(row: Row, last: Row) -> bool:
+    return row[0].startswith("# ") and filled(row) < filled(last)
+
+
+def _is_value(cell: str) -> bool:
+    number = parse_number(cell)
+    return bool(
+        (number and not number.unit.isalpha()) or parse_date(cell) or (cell and fold(cell) in GAP_WORDS)
+    )
+
+
+def _value_columns(rows: list[Row]) -> list[int]:
+    """The columns that hold numbers or dates."""
+    columns = []
+    for j in range(min(len(rows[0]), _JUDGED_COLUMNS)):
+        cells = [row[j] for row in rows[:30] if j < len(row) and fold(row[j]) not in GAP_WORDS]
+        if cells and sum(map(_is_value, cells)) >= 0.8 * len(cells):
+            columns.append(j)
+    return columns
+
+
+def _is_data(row: Row, below: list[Row]) -> bool:
+    """Whether the first row is like those below it. Years, item numbers and 0, 1, 2 can be names too."""
+    if not below:
+        return all(map(_is_value, row))
+    columns = [j for j in _value_columns(below) if j < len(row)]
+    if not columns or not row[0].strip() or not all(_is_value(row[j]) or not row[j].strip() for j in columns):
+        return False
+    if len(columns) > 2 and all(parse_date(row[j]) for j in columns):
+        return any(parse_date(cell) for cell in below[0][1:_JUDGED_COLUMNS])
+    numbers = {j: _number(row[j]) for j in columns}
+    steps = {b - a for a, b in pairwise(numbers.values())}
+    if not steps or not all(step > 0 for step in steps):
+        return True
+    body = {j: [n for other in below if j < len(other) and (n := _number(other[j])) == n] for j in columns}
+    fractions = any(n % 1 for column in body.values() for n in column)
+    if steps == {1} and (
+        len(columns) > 3 or (fractions and all(row[j].strip().isdecimal() for j in columns))
+    ):
+        return False
+    outside = [
+        not min(body[j]) / 2 <= numbers[j] <= 2 * max(body[j])
+        for j in columns
+        if body[j] and min(body[j]) >= 0
+    ]
+    years = all(row[j].strip().isdecimal() and 1900 <= numbers[j] <= 2100 for j in columns)
+    return not (
+        years or (len(outside) > 1 and all(outside) and (len(below) > 4 or min(numbers.values()) >= 100))
+    )
+
+
+def _number(cell: str) -> float:
+    reading = parse_number(cell)
+    return float("nan") if reading is None else reading.sides[reading.only_side or 0]
+
+
+def tidy(body: "pl.DataFrame", header: list[str] | None) -> "pl.DataFrame":
+    """Name the columns, and drop blank rows, repeated headers, a row of totals and empty nameless columns."""
+    import polars as pl
+
+    given = [*(header or []), *[""] * body.width][: body.width]
+    columns = body.get_columns()
+    kept = [j for j, column in enumerate(columns) if given[j] or column.count()]
+    if not kept:
+        raise InputError("it is empty.")
+    body = pl.DataFrame(
+        dict(zip(_distinct_names([given[j] for j in kept]), (columns[j] for j in kept), strict=True))
+    )
+    columns = body.get_columns()
+    if all(column.has_nulls() for column in columns):
+        body = body.filter(pl.any_horizontal(pl.all().is_not_null()))
+    named = [(column.name, given[j]) for column, j in zip(columns, kept, strict=True) if given[j]]
+    if len(named) > 1 and all(body[name].dtype == pl.String for name, _ in named[:_JUDGED_COLUMNS]):
+        suspects = (body[named[0][0]].str.len_chars() == len(named[0][1])).arg_true()
+        for name, title in named[:_JUDGED_COLUMNS]:
+            cells = body[name].gather(suspects)
+            suspects = suspects.filter(cells.str.contains(f"(?i)^{pl.escape_regex(title)}$"))
+        if len(suspects):
+            body = body.filter(~pl.int_range(pl.len()).is_in(suspects.implode()))
+    return _without_totals(body)
+
+
+def _without_totals(body: "pl.DataFrame") -> "pl.DataFrame":
+    if body.height < 3 or body.width < 2:
+        return body
+    label, *rest = body.row(-1)
+    is_total = isinstance(label, str) and fold(label).rstrip(":") in _TOTALS
+    if is_total and all(_is_value(str(cell)) for cell in rest) and (body.to_series() == label).sum() == 1:
+        note(f"Left out the last row, {label!r}, which sums up the others.")
+        return body.head(-1)
+    return body
+
+
+def _distinct_names(given: list[str]) -> list[str]:
+    names: dict[str, None] = {}
+    taken, copies = set(given), Counter[str]()
+    for j, title in enumerate(given):
+        name = base = title or placeholder(j)
+        while name in names or (name != title and name in taken):
+            copies[base] += 1
+            name = f"{base}_{copies[base] + 1}"
+        names[name] = None
+    if twice := [title for title in copies if title in taken]:
+        note(
+            f"More than one column is named {twice[0]!r}. The later ones are numbered: {twice[0]}_2 and so on."
+        )
+    return list(names)

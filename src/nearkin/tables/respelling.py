@@ -1,0 +1,83 @@
+"""Read a new table whose numbers or dates are not spelled as they were in training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin.runtime.errors import InputError
+from nearkin.runtime.progress import note
+from nearkin.tables.columns import Column
+from nearkin.tables.inputs import Raw
+from nearkin.tables.learning import read_values
+from nearkin.tables.readers import Strays
+from nearkin.tables.spelling import Conventions
+from nearkin.tables.survey import Survey, settle, survey
+
+_STYLES = {"number": ("a decimal point", "a decimal comma"), "date": ("the month first", "the day first")}
+_MULTIPLIERS = ("k", "K", "M", "mn", "bn", "B")
+
+
+def read_respelled(
+    columns: Sequence[Column], raws: Sequence[Raw], conventions: Conventions, strays: Strays
+) -> list[np.ndarray]:
+    """The values of the number and date columns.
+
+    Ambiguous cells follow training. If other cells contradict training, then the table is read only
+    when it has no ambiguous cell of that kind, so that no reading rests on a guess.
+    """
+    surveys = [survey(raw, [column.kind]) for column, raw in zip(columns, raws, strict=True)]
+    sides = [column.side if conventions.side(column.kind) is None else None for column in columns]
+    for kind in _STYLES:
+        bound = [
+            (c, s)
+            for c, s, side in zip(columns, surveys, sides, strict=True)
+            if c.kind == kind and side is not None
+        ]
+        _check_conventions(kind, bound)
+    # Columns with a learned side only lend their evidence.
+    named = [
+        (column.name, found if side is None else replace(found, ambiguous=""))
+        for column, found, side in zip(columns, surveys, sides, strict=True)
+    ]
+    return [
+        read_values(
+            replace(column, side=settled if side is None else side, unit=_unit(column, found)),
+            raw,
+            found,
+            strays,
+        )
+        for column, raw, found, side, settled in zip(
+            columns, raws, surveys, sides, settle(named, conventions), strict=True
+        )
+    ]
+
+
+def _check_conventions(kind: str, bound: list[tuple[Column, Survey]]) -> None:
+    for column, found in bound:
+        learned = column.side or 0
+        if contrary := found.evidence.get(1 - learned):
+            clash = (
+                f"Column {column.name!r} holds {contrary!r}, with {_STYLES[kind][1 - learned]}, "
+                f"but the model was fitted on {_STYLES[kind][learned]}"
+            )
+            for other, seen in bound:
+                if other.side == learned and seen.ambiguous:
+                    raise InputError(
+                        f"{clash}, so {seen.ambiguous!r} in column {other.name!r} could be misread. "
+                        f"Write the {kind}s as in the training table."
+                    )
+            note(f"{clash}. No cell is ambiguous, so they are read as written.")
+            return
+
+
+def _unit(column: Column, found: Survey) -> str:
+    if not found.unit or found.unit.casefold() == column.unit.casefold():
+        return column.unit
+    if column.unit or found.unit in _MULTIPLIERS or (found.unit == "%" and column.largest <= 1):
+        trained = f"values in {column.unit!r}" if column.unit else f"plain numbers up to {column.largest:g}"
+        raise InputError(
+            f"Column {column.name!r} is in {found.unit!r}, but the model was fitted on {trained}. "
+            "Convert it to match the training table."
+        )
+    return found.unit

@@ -1,0 +1,31 @@
+"""From read values back to a column as the user knows it."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nearkin.tables.columns import Column
+from nearkin.tables.spelling import MICROSECONDS_A_DAY
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def restore_column(column: Column, values: np.ndarray) -> "pl.Series":
+    """Numbers in their own unit, dates as dates, categories as spelled. Gaps and unseen levels are null."""
+    import polars as pl
+
+    if column.kind in ("boolean", "category"):
+        levels = pl.Series(column.name, [*column.levels, None], pl.String)
+        return levels.gather(np.where(values < 0, len(column.levels), values))
+    if column.kind in ("identifier", "text"):
+        integers = column.whole and str not in set(map(type, values))
+        return pl.Series(column.name, values.tolist(), pl.Int64 if integers else pl.String, strict=False)
+    series = pl.Series(column.name, values, nan_to_null=True)
+    whole = column.whole and ((series == series.round()) & (series.abs() <= 2**53)).all()
+    if column.kind == "date":
+        moments = (series * MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
+        return moments.cast(pl.Date) if whole else moments
+    if whole and column.padded:
+        return series.cast(pl.Int64).cast(pl.String).str.zfill(column.padded)
+    return series.cast(pl.Int64) if whole else series
