@@ -121,3 +121,17 @@ def test_a_guessed_radius_that_falls_short_is_made_good(kind):
     where = np.arange(6000) % 9 > 0
     expected = Index(rows, method="sort").search(rows[::15], 90, where=where)
     assert_same(Index(rows, method="screen").search(rows[::15], 90, where=where), expected)
+
+
+@pytest.mark.parametrize("kind", NUMBERS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_measuring_the_lowest_scores_first_changes_nothing(metric, kind):
+    """Wide rows and a batch of queries: with rows that end before the opening blocks do, and after."""
+    for n in (70, 2300):
+        data = NUMBERS[kind](R(8), n + 30, 50)
+        rows, queries = data[:n], np.vstack([data[-65:], data[:6] * -50])
+        screened, expected = (Index(rows, metric, method=method) for method in ("screen", "exhaustive"))
+        for k, where in [(1, None), (5, np.arange(n) % 3 > 0), (16, None)]:
+            assert_same(screened.search(queries, k, where=where), expected.search(queries, k, where=where))
+        if n < 100:
+            assert_same(screened.search(k=3), expected.search(k=3))

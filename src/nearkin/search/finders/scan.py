@@ -10,14 +10,16 @@ from nearkin.metrics.inputs import rows_a_chunk
 from nearkin.metrics.rules import SLACK
 from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.threads import run_chunks
-from nearkin.runtime.tiles import BLOCK_ROWS, GROUP, Dot, passing_rows
-from nearkin.runtime.vectors import lowest_bit
+from nearkin.runtime.tiles import BLOCK_ROWS, GROUP, Dot, passing_rows, store_scores
+from nearkin.runtime.vectors import bits, count_bits, lane, load, lowest_bit, where
 from nearkin.search.best import Best, Source, is_barred, limit, offer
 from nearkin.search.finders.base import Finder, Part, Rows, improvements, insertion_cost
 
 SAMPLE_ROWS = 2048
 CACHED_BYTES = 4 << 20  # Codes larger than this come from memory, once for each batch.
 GUESS_FROM, GUESS_SHARE = 32, 24
+OPENING_ROWS, OPENING_QUERIES = 2048, 32  # Their scores fit the cache.
+OPENING_WIDTH = 48  # Narrower rows are too cheap to measure to repay compiling another kernel.
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 HIGHEST_INT32 = 2.0**31 - 1
 
@@ -99,7 +101,16 @@ class Scan(Finder):
         codes = coder.encode(queries, np.arange(count))
         codes = codes._replace(values=coder.tile.query_words(codes.values))
         work = np.empty(count, np.int32), np.empty(count, np.int64), np.empty(count, np.int64)
-        return _scan(self.rows.rule, source, coded, *part.of(len(coded.blocks)), queries, codes, best, *work)
+        (first, last), rule, measured = part.of(len(coded.blocks)), self.rows.rule, 0
+        opening = min(last, min(OPENING_ROWS, self.n_rows) // BLOCK_ROWS)
+        if first == 0 < opening and count >= OPENING_QUERIES and self._opens(best.k):
+            scores = np.empty((OPENING_QUERIES, opening * BLOCK_ROWS), np.int32)
+            first, measured = opening, _open(rule, source, coded, queries, codes, best, scores)
+        return measured + _scan(rule, source, coded, first, last, queries, codes, best, *work)
+
+    def _opens(self, k: int) -> bool:
+        is_short = k <= BLOCK_ROWS and k < GUESS_FROM
+        return is_short and self.width >= OPENING_WIDTH and isinstance(self.built[0].tile, Dot)
 
 
 def code_rows(
@@ -196,3 +207,53 @@ def _scan(
                     )
             highest[q] = _highest_score(rule, coded, codes, best, q, least_row)
     return measured
+
+
+@kernel
+def _open(rule: Any, source: Any, coded: Any, queries: Any, codes: Any, best: Any, scores: np.ndarray) -> int:
+    """As `_scan` over the first blocks, but all are scored before any row is measured.
+
+    A plain scan measures every row that is among the best so far, and early on that is most rows. Here the
+    lowest scores go first, which leaves few others within the bound.
+    """
+    tile, blocks, sizes = coded.tile, coded.blocks, coded.sizes
+    (batch, n_rows), measured = scores.shape, 0
+    for start in range(0, len(best.rows), batch):
+        count = min(batch, len(best.rows) - start)
+        words, own_sizes, grouped = codes.values[start:], codes.sizes[start:], count - count % GROUP
+        for block in range(n_rows // BLOCK_ROWS):
+            for i in range(0, grouped, GROUP):
+                store_scores(tile, blocks, sizes, block, words, own_sizes, i, GROUP, scores, n_rows)
+            for i in range(grouped, count):
+                store_scores(tile, blocks, sizes, block, words, own_sizes, i, 1, scores, n_rows)
+        for i in range(count):
+            q, low = start + i, _low_score(scores[i], best.k)
+            highest = np.int32(_highest_score(rule, coded, codes, best, q, 0))
+            for is_early in (True, False):
+                for at in range(0, n_rows, BLOCK_ROWS):
+                    line = load(scores, i * n_rows + at, BLOCK_ROWS)
+                    mask = bits(line <= highest) & (bits(line <= low) if is_early else bits(line > low))
+                    while mask:
+                        place = lowest_bit(mask)
+                        mask ^= 1 << place
+                        row = coded.numbers[at + place]
+                        if scores[i, at + place] <= highest and not is_barred(source, row):
+                            measured += 1
+                            cutoff = rule.cutoff(limit(best, q))
+                            offer(best, q, source, row, rule.distance(source.points, row, queries, q, cutoff))
+                            highest = np.int32(_highest_score(rule, coded, codes, best, q, 0))
+    return measured
+
+
+@helper
+def _low_score(scores: np.ndarray, k: int) -> Any:
+    """A score that k rows reach, and few more: the k-th lowest of the lanes' minima."""
+    minima = load(scores, 0, BLOCK_ROWS)
+    for at in range(BLOCK_ROWS, len(scores), BLOCK_ROWS):
+        line = load(scores, at, BLOCK_ROWS)
+        minima = where(line < minima, line, minima)
+    low = np.int32(HIGHEST_INT32)
+    for place in range(BLOCK_ROWS):
+        if count_bits(bits(minima <= lane(minima, place))) >= k:
+            low = min(low, lane(minima, place))
+    return low
