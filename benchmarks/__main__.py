@@ -4,10 +4,10 @@ import argparse
 import os
 from fnmatch import fnmatch
 
-from benchmarks import drop_in, recommend, search
+from benchmarks import cluster, drop_in, recommend, search
 from benchmarks.harness import HEADER, Unavailable, run_case
 
-CASES = [*search.CASES, *drop_in.CASES, *recommend.CASES]
+CASES = [*search.CASES, *drop_in.CASES, *recommend.CASES, *cluster.CASES]
 
 
 def main() -> None:

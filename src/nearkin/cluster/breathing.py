@@ -13,12 +13,12 @@ from nearkin.runtime.errors import InputError
 from nearkin.search import Index
 from nearkin.search.lloyd import Lloyd
 
-STRIDE = 1.7
-ROUGHLY = 3e-4  # A round that saves less than this share of the inertia ends a settling.
+STRIDE = 1.8
+ROUGHLY = 1e-3  # A round that saves less than this share of the inertia ends a settling.
 WORTHWHILE = 1e-3  # So does a breath.
 MOST_ROUNDS = 50
 DEPTH = 5
-CHEAP_WORK, ROUNDS_ALLOWED = 3e10, 50  # Breathing stops once it has passed both.
+CHEAP_WORK, ROUNDS_ALLOWED = 3e10, 45  # Breathing stops once it has passed both.
 
 
 class Solution(NamedTuple):
@@ -49,7 +49,7 @@ def settle(lloyd: Lloyd, centres: np.ndarray, rng: np.random.Generator) -> Solut
 def breathe(lloyd: Lloyd, best: Solution, rng: np.random.Generator, depth: int = DEPTH) -> Solution:
     count, work_before = len(best.centres), lloyd.work
     allowed = max(CHEAP_WORK, ROUNDS_ALLOWED * lloyd.round_work(count))
-    depth = min(max(depth, count // 12), count, len(lloyd.values) - count) * (count > 1)
+    depth = min(max(depth, count // 8), count, len(lloyd.values) - count) * (count > 1)
     with suppress(InputError):  # There are too few distinct rows to add centres on.
         while depth and best.inertia > 0 and lloyd.work - work_before < allowed:
             fuller = grown(lloyd, best, depth, rng)

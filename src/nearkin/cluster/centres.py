@@ -3,23 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from nearkin.cluster.members import means_by_cluster, membership
 from nearkin.cluster.subjects import Subjects
 from nearkin.tables import UNSEEN, Cells, Schema
-
-
-def membership(labels: np.ndarray, weights: np.ndarray | None = None) -> Any:
-    """A sparse (clusters, rows) matrix, whose product with a table sums each cluster's rows."""
-    rows = np.arange(len(labels))
-    return csr_array((np.ones(len(rows)) if weights is None else weights, (labels, rows)))
-
-
-def means_by_cluster(members: Any, numbers: np.ndarray) -> np.ndarray:
-    """Gaps are left out. A cluster with only gaps has NaN."""
-    present = ~np.isnan(numbers)
-    with np.errstate(invalid="ignore"):
-        return (members @ np.where(present, numbers, 0)) / (members @ present)
 
 
 def centres_in_units(subjects: Subjects, labels: np.ndarray, weights: Any, scaled: np.ndarray | None) -> Any:

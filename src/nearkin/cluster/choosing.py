@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from nearkin.cluster.breathing import breathe, settle
-from nearkin.cluster.centres import membership
+from nearkin.cluster.breathing import breathe, grown, settle
 from nearkin.cluster.distances import Distances, Measured, between
+from nearkin.cluster.members import membership, sample_rows
 from nearkin.cluster.seeding import plus_plus
 from nearkin.metrics import Dense
 from nearkin.search import pairwise
@@ -17,6 +18,7 @@ from nearkin.search.lloyd import Lloyd
 
 JUDGED_ROWS = 1500
 USUAL_MOST, MOST = 20, 150  # Counts past the first are tried only while the silhouette keeps rising.
+HANDY = 8  # The most to divide rows into that have no clusters.
 NEARLY_BEST = 0.9
 CLEAR, WEAK = 0.5, 0.25  # Kaufman and Rousseeuw's marks for a silhouette.
 MARGIN = 0.05  # By which it must beat that of data without clusters.
@@ -37,13 +39,8 @@ class Choice:
     silhouette: float
     reference: float | None
     """The silhouette of as many clusters in evenly spread data of the same shape, if rows are vectors."""
-
-    @property
-    def verdict(self) -> str:
-        """One of "clear", "weak" and "none"."""
-        if self.silhouette < (WEAK if self.reference is None else self.reference + MARGIN):
-            return "none"
-        return "clear" if self.silhouette >= CLEAR else "weak"
+    verdict: str
+    """One of "clear", "weak" and "none". With "none", the count is only a handy one."""
 
     def __str__(self) -> str:
         if not self.counts:
@@ -51,16 +48,13 @@ class Choice:
         evidence = f"silhouette {self.silhouette:.2f}"
         if self.reference is not None:
             evidence += f", against {self.reference:.2f} for data without clusters"
-        tried = f"best of 2 to {self.counts[-1]}"
         if self.verdict == "none":
-            return f"No clear clusters ({evidence}). The {self.n_clusters} given, the {tried}, only divide the rows."
+            return (
+                f"No clear clusters, from 2 to {self.counts[-1]} ({evidence}). "
+                f"These {self.n_clusters} only divide the rows."
+            )
         kind = "clear" if self.verdict == "clear" else "overlapping"
-        return f"{self.n_clusters} {kind} clusters, the {tried} ({evidence})."
-
-
-def sample_rows(count: int, most: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `most` of `count` rows, ascending."""
-    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
+        return f"{self.n_clusters} {kind} clusters, the best of 2 to {self.counts[-1]} ({evidence})."
 
 
 def choose(
@@ -78,20 +72,59 @@ def choose(
     squares = np.square(table)
     silhouettes: list[float] = []
     ratios: list[float] = []
+    reference = cache(partial(_reference, distances, rows, rng))
+
+    def judged(count: int) -> Choice:
+        value, bar = silhouettes[count - 2], reference(count)
+        verdict = (
+            "none"
+            if value < (WEAK if bar is None else bar + MARGIN)
+            else "weak"
+            if value < CLEAR
+            else "clear"
+        )
+        return Choice(list(range(2, len(ratios) + 2)), silhouettes, ratios, count, value, bar, verdict)
+
+    is_hunting = False
     for count, labels in zip(range(2, most + 1), labellings(table), strict=False):
         silhouettes.append(silhouette(table, labels, weights))
         ratios.append(_variance_ratio(squares, labels, weights))
-        if count >= USUAL_MOST and np.argmax(silhouettes[count // 2 - 2 :]) < count // 4:
-            break
+        has_peaked = count >= USUAL_MOST and np.argmax(silhouettes[count // 2 - 2 :]) < count // 4
+        if has_peaked and not is_hunting:
+            # Many small clusters in few dimensions look like even data until there are centres for all.
+            is_hunting = (
+                max(silhouettes) >= WEAK and judged(_best_count(silhouettes, ratios)).verdict == "none"
+            )
+            if not is_hunting:
+                break
     if not silhouettes:
-        return Choice([], [], [], 1, 0.0, None)
+        return Choice([], [], [], 1, 0.0, None, "none")
+    choice = judged(_best_count(silhouettes, ratios))
+    if choice.verdict == "none":
+        return replace(judged(2 + int(np.argmax(silhouettes[: HANDY - 1]))), verdict="none")
+    return choice
+
+
+def choose_by_kmeans(
+    distances: Distances, rows: np.ndarray, lloyd: Lloyd, rng: np.random.Generator
+) -> Choice:
+    """`lloyd` holds the coordinates of `rows`. Each count starts from the one before."""
+    lloyd, judged = lloyd.sketch() or lloyd, sample_rows(len(rows), JUDGED_ROWS, rng)
+
+    def labellings(_: np.ndarray) -> Iterator[np.ndarray]:
+        solution = settle(lloyd, lloyd.values[:1], rng)
+        while True:
+            solution = breathe(lloyd, grown(lloyd, solution, 1, rng), rng, depth=2)
+            lloyd.assign(solution.centres)
+            yield lloyd.labels[judged]
+
+    return choose(distances, rows[judged], labellings, rng, lloyd.weighted(np.ones(len(rows)))[judged])
+
+
+def _best_count(silhouettes: list[float], ratios: list[float]) -> int:
     best = max(silhouettes)
     contenders = [i for i, value in enumerate(silhouettes) if value >= best - (1 - NEARLY_BEST) * abs(best)]
-    place = max(contenders, key=ratios.__getitem__)
-    reference = _reference(distances, rows, place + 2, rng)
-    return Choice(
-        list(range(2, len(ratios) + 2)), silhouettes, ratios, place + 2, silhouettes[place], reference
-    )
+    return 2 + max(contenders, key=ratios.__getitem__)
 
 
 def _summed_by_cluster(table: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[Any, Any, Any]:
@@ -123,7 +156,7 @@ def _variance_ratio(squares: np.ndarray, labels: np.ndarray, weights: np.ndarray
     return float((total - within) / within * (len(labels) - len(masses)) / max(len(masses) - 1, 1))
 
 
-def _reference(distances: Distances, rows: np.ndarray, count: int, rng: np.random.Generator) -> float | None:
+def _reference(distances: Distances, rows: np.ndarray, rng: np.random.Generator, count: int) -> float | None:
     """The silhouette that k-means gets in a uniform box with the data's variance along each principal axis."""
     if not (
         isinstance(distances, Measured) and distances.metric.is_norm and isinstance(distances.points, Dense)

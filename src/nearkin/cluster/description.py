@@ -6,8 +6,9 @@ from typing import Any, overload
 
 import numpy as np
 
-from nearkin.cluster.choosing import Choice, sample_rows
+from nearkin.cluster.choosing import Choice
 from nearkin.cluster.distances import Distances, between
+from nearkin.cluster.members import members_of, sample_rows
 from nearkin.cluster.subjects import Subjects
 from nearkin.cluster.traits import Trait, find_traits
 
@@ -93,10 +94,6 @@ def describe(
         for number, (rows, row, own) in enumerate(zip(groups, typical, traits, strict=True))
     ]
     return Description(clusters, choice)
-
-
-def members_of(labels: np.ndarray) -> list[np.ndarray]:
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 def central_row(distances: Distances, rows: np.ndarray, near: int | None = None) -> int:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nearkin.cluster.base import Clusterer, Destination, checked_count, chosen_count
-from nearkin.cluster.choosing import JUDGED_ROWS, choose, sample_rows
+from nearkin.cluster.choosing import JUDGED_ROWS, choose
 from nearkin.cluster.description import Description, describe
 from nearkin.cluster.linkage import CENTROID_LINKAGES, LINKAGES, linkage_matrix
+from nearkin.cluster.members import sample_rows
 from nearkin.cluster.subjects import Subjects
 from nearkin.cluster.tree import Tree
 from nearkin.metrics.inputs import is_sparse

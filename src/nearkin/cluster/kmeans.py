@@ -1,6 +1,5 @@
 """k-means: Lloyd's iteration from the user's starting points, or from the best that a search finds."""
 
-from collections.abc import Iterator
 from numbers import Real
 from typing import Any, Self
 
@@ -8,9 +7,10 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from nearkin.cluster.base import Clusterer, chosen_count, largest_first, whole_number
-from nearkin.cluster.breathing import STRIDE, breathe, grown, settle
+from nearkin.cluster.breathing import STRIDE, breathe, settle
 from nearkin.cluster.centres import centres_in_units
-from nearkin.cluster.choosing import JUDGED_ROWS, Choice, choose, sample_rows
+from nearkin.cluster.choosing import choose_by_kmeans
+from nearkin.cluster.members import sample_rows
 from nearkin.cluster.seeding import plus_plus, random_rows
 from nearkin.cluster.subjects import Subjects
 from nearkin.metrics import Dense
@@ -26,7 +26,7 @@ SEEDERS = {"k-means++": plus_plus, "random": random_rows}
 CHOOSING_ROWS = 8000
 SKLEARN_TOLERANCE = 1e-4
 COSTLY_ROUND = 1e9  # Multiply-adds. Below this, precision is cheap.
-ENOUGH = 3e-4  # The share of the inertia that a costly round must save.
+ENOUGH = 2e-4  # The share of the inertia that a costly round must save.
 
 
 class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -46,7 +46,7 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
         The most rounds of the final iteration.
     tol : float or "auto"
         It stops when the centres' squared shifts sum to this share of the columns' mean variance.
-        "auto" is 1e-4 from given rows; else 0, but a large job stops once a round saves under 0.03%.
+        "auto" is 1e-4 from given rows; else 0, but a large job stops once a round saves under 0.02%.
     feature_weights, ids, features, decimal, day_first, random_state, n_jobs
         As for `Classifier`, except that weights are never learned.
     """
@@ -93,7 +93,8 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
         count, choice = self._wanted(len(rows)), None
         if isinstance(self.init, str):
             if count is None:
-                choice = self._choose(subjects, values, weights, rows, rng)
+                some = rows[sample_rows(len(rows), CHOOSING_ROWS, rng)]
+                choice = choose_by_kmeans(subjects.distances, some, self._lloyd(values, weights, some), rng)
                 count = chosen_count(choice)
             centres, rounds = self._search(lloyd, count, rng)
         else:
@@ -173,24 +174,6 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
         if is_costly and self.tol == "auto":
             return lloyd.run(centres, self.max_iter, enough=ENOUGH, stride=STRIDE)
         return lloyd.run(centres, self.max_iter, self._tolerance(0.0))
-
-    def _choose(
-        self, subjects: Subjects, values: np.ndarray, weights: np.ndarray | None, rows: np.ndarray,
-        rng: np.random.Generator,
-    ) -> Choice:  # fmt: skip
-        rows = rows[sample_rows(len(rows), CHOOSING_ROWS, rng)]
-        lloyd, judged = self._lloyd(values, weights, rows), sample_rows(len(rows), JUDGED_ROWS, rng)
-        lloyd = lloyd.sketch() or lloyd
-
-        def labellings(_: np.ndarray) -> Iterator[np.ndarray]:
-            solution = settle(lloyd, lloyd.values[:1], rng)
-            while True:
-                solution = breathe(lloyd, grown(lloyd, solution, 1, rng), rng, depth=2)
-                lloyd.assign(solution.centres)
-                yield lloyd.labels[judged]
-
-        rows = rows[judged]
-        return choose(subjects.distances, rows, labellings, rng, None if weights is None else weights[rows])
 
     def _costs(self, distances: np.ndarray) -> np.ndarray:
         """Squared distances, or between directions, 1 minus the similarity."""

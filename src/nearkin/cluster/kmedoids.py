@@ -7,9 +7,10 @@ import numpy as np
 
 from nearkin.cluster.base import Clusterer, chosen_count, largest_first, whole_number
 from nearkin.cluster.centres import as_given
-from nearkin.cluster.choosing import JUDGED_ROWS, choose, sample_rows
-from nearkin.cluster.description import central_row, members_of
+from nearkin.cluster.choosing import JUDGED_ROWS, choose
+from nearkin.cluster.description import central_row
 from nearkin.cluster.distances import Distances, between, require_memory
+from nearkin.cluster.members import members_of, sample_rows
 from nearkin.cluster.subjects import Subjects
 from nearkin.cluster.swaps import swapped, with_more
 from nearkin.metrics import Objects, Strings

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin.cluster.distances import Distances, Given, Measured, require_moderate
+from nearkin.cluster.scaling import MANY_MEASUREMENTS, automatic_scale
 from nearkin.metrics import Dense, Metric, Points, Role, make_metric, metric_names, restore_metric
 from nearkin.metrics.inputs import is_sparse
 from nearkin.metrics.points import LAYOUTS
@@ -19,8 +20,6 @@ from nearkin.tables import Cells, Conventions, Encoder, Schema
 from nearkin.tables.inputs import library
 
 STRING_METRICS = ("edit", "damerau")
-UNSCALED_METRICS = ("correlation", "gower", "hamming", "haversine", "jaccard")
-MANY_MEASUREMENTS = 50  # Beside this many numbers, a lone column of words is what the rows are called.
 
 
 class Table(NamedTuple):
@@ -42,10 +41,7 @@ class Table(NamedTuple):
             note(f"Column {name!r} is taken for the names of the rows, and plays no part in clustering.")
             ids = [column.name for column in schema.columns if column.kind == "identifier"]
             schema, cells = Schema.learn_and_read(X, ids=[*ids, name], conventions=stated)
-        scale = options.scale
-        if _is_auto(scale):
-            are_directions = options.metric == "cosine" and not cells.codes.size
-            scale = None if are_directions or options.metric in UNSCALED_METRICS else "standard"
+        scale = automatic_scale(cells, options) if _is_auto(options.scale) else options.scale
         weights = None if options.metric == "gower" else options.feature_weights
         return cls(schema, cells, Encoder.learn(schema, cells, scale=scale, feature_weights=weights))
 
@@ -210,6 +206,7 @@ def _index_names(X: Any) -> list[str] | None:
 
 
 def _lone_label(schema: Schema, cells: Cells, options: Any) -> str | None:
+    """The one column of words beside many measurements, which is what the rows are called."""
     words = [*schema.positions("codes").tolist(), *schema.positions("texts").tolist()]
     fewest = 2 if options.metric == "correlation" else MANY_MEASUREMENTS
     return schema.columns[words[0]].name if len(words) == 1 and cells.numbers.shape[1] >= fewest else None

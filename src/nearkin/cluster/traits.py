@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.cluster.centres import means_by_cluster, membership
-from nearkin.cluster.choosing import sample_rows
+from nearkin.cluster.members import means_by_cluster, membership, sample_rows
 from nearkin.cluster.subjects import Table
 from nearkin.tables import GAP, Column
 

@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from nearkin.metrics import Dense
-from nearkin.metrics.bounds.components import ComponentCoder, one_blas_thread, rough_components
+from nearkin.metrics.bounds.components import ComponentCoder, rough_components
+from nearkin.runtime.blas import one_blas_thread
 from nearkin.metrics.bounds.grid import BALL, GridCoder
 from nearkin.metrics.inputs import rows_a_chunk
 from nearkin.metrics.points import LANES
@@ -25,7 +26,7 @@ SAMPLE_ROWS = 512
 CHUNK_WORK = 3e7  # Multiply-adds, or about 0.15 ms.
 SLAB_VALUES = 1 << 26  # Summed between two chances for Ctrl-C.
 THREADED_VALUES = 1 << 18
-SKETCH_COLUMNS, SKETCH_SHARE = 64, 0.7
+SKETCH_COLUMNS, SKETCH_SHARE = 128, 0.7
 
 
 class Lloyd:

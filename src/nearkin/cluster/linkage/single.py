@@ -43,7 +43,8 @@ def _in_rounds(distances: Measured, rows: np.ndarray) -> Merges:
             known = np.flatnonzero(groups[partners] != groups)
             np.minimum.at(shortest, groups[known], lengths[known])
             ends = known[lengths[known] == shortest[groups[known]]]
-            ends = ends[np.argsort(lengths[ends], kind="stable")]
+            # Of a group's tied edges, only one is sure to be in the tree.
+            ends = ends[np.unique(groups[ends], return_index=True)[1]]
             unite(groups, ends, partners[ends], is_new := np.empty(len(ends), bool))
             rounds.append(Merges(ends[is_new], partners[ends[is_new]], lengths[ends[is_new]]))
             advance(int(is_new.sum()))

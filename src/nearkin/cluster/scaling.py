@@ -1,0 +1,57 @@
+"""What `scale="auto"` does.
+
+Columns are standardised, unless they look like measurements in one unit. Standardising those would shrink
+the very columns along which the clusters lie apart, and stretch round clusters into streaks.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.cluster.choosing import MARGIN, Choice, choose_by_kmeans
+from nearkin.cluster.distances import Measured
+from nearkin.cluster.members import sample_rows
+from nearkin.metrics import Role, make_metric
+from nearkin.search.lloyd import Lloyd
+from nearkin.tables import Cells
+
+UNSCALED_METRICS = ("correlation", "gower", "hamming", "haversine", "jaccard")
+MANY_MEASUREMENTS = 50  # From this many columns of numbers, a table is taken for genes, pixels or the like.
+ALIKE, UNLIKE = 1.25, 10  # The widest column's spread over the narrowest's.
+TRIAL_ROWS, FEWEST_ROWS = 1500, 50
+
+
+def automatic_scale(cells: Cells, options: Any) -> str | None:
+    """`options` is the estimator."""
+    if options.metric in UNSCALED_METRICS or (options.metric == "cosine" and not cells.codes.size):
+        return None
+    if cells.codes.size or not cells.numbers.size or options.feature_weights is not None:
+        return "standard"
+    sample = cells.numbers[sample_rows(len(cells), TRIAL_ROWS, np.random.default_rng(0))]
+    extents = np.fmax.reduce(cells.numbers) / 2 - np.fmin.reduce(cells.numbers) / 2
+    sample = sample[:, extents > 0] / np.nanmax(extents, initial=0)
+    if not sample.size or np.isnan(sample).all(axis=0).any():
+        return "standard"
+    sample = np.nan_to_num(sample - np.nanmean(sample, axis=0))
+    spreads = sample.std(axis=0)
+    if len(spreads) >= MANY_MEASUREMENTS:  # Some genes are silent, and some pixels dark.
+        return None if spreads.max() < UNLIKE * np.quantile(spreads, 0.25) else "standard"
+    if np.isnan(cells.numbers).any() or spreads.max() >= UNLIKE * spreads.min():
+        return "standard"  # Beside unscaled numbers, the mark of a gap would have no fitting size.
+    if spreads.max() <= ALIKE * spreads.min():
+        return None
+    if len(sample) < FEWEST_ROWS:
+        return "standard"
+    as_given, standard = (_trial(values, options.n_jobs) for values in (sample, sample / spreads))
+    return None if as_given.verdict == "clear" and _lead(as_given) > _lead(standard) + MARGIN else "standard"
+
+
+def _trial(values: np.ndarray, n_jobs: int | None) -> Choice:
+    metric = make_metric("euclidean")
+    distances = Measured(metric, metric.prepare(values, Role("rows", False)), n_jobs)
+    lloyd = Lloyd(distances.points.values, n_jobs=n_jobs)
+    return choose_by_kmeans(distances, np.arange(len(values)), lloyd, np.random.default_rng(0))
+
+
+def _lead(choice: Choice) -> float:
+    return choice.silhouette - (choice.reference or 0)
