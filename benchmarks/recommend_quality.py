@@ -1,4 +1,4 @@
-"""The recommender's accuracy with default settings, beside peers whose rankings are tuned on the held-out part.
+"""The default recommender's accuracy, beside peers whose rankings are tuned on the held-out part.
 
 Run: python -m benchmarks.recommend_quality --data FOLDER
 """

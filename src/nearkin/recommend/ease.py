@@ -1,12 +1,13 @@
 """EASE: the weights W that minimise |X - XW|² + Σ_j penalty_j |W[j]|², with a zero diagonal.
 
+That is ridge regression's weights, with column i divided by 1 - leverage_i. `relax` lessens the division.
+
 The system is as large as the smaller side: the users, or the items, or else the most popular items.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from nearkin.recommend.sparse import Rows, products, run_evenly
 from nearkin.runtime.kernels import kernel
@@ -33,9 +34,8 @@ def invert(matrix: np.ndarray) -> np.ndarray:
     blocks = [slice(start, min(start + BLOCK, size)) for start in range(0, size, BLOCK)]
     with task("Solving", len(blocks)) as advance:
         for pivot in blocks:
-            square = matrix[pivot, pivot].astype(np.float64)
-            square = lapack.dpotri(lapack.dpotrf(square, lower=True)[0], lower=True)[0]
-            square = (square + np.tril(square, -1).T).astype(matrix.dtype)
+            lower = np.tril(matrix[pivot, pivot]).astype(np.float64)
+            square = np.linalg.inv(lower + np.tril(lower, -1).T).astype(matrix.dtype)
             panel = np.concatenate([matrix[pivot, : pivot.start].T, matrix[pivot.start :, pivot]])
             scaled = panel @ square
             for block in blocks:
@@ -72,10 +72,17 @@ def largest(weights: np.ndarray, k: int, importance: np.ndarray, columns: np.nda
 
 
 def pruned_weights(
-    inverse: np.ndarray, core: np.ndarray, item_sizes: np.ndarray, k: int, n_jobs: int | None
+    inverse: np.ndarray,
+    ridge: np.ndarray,
+    relax: float,
+    core: np.ndarray,
+    item_sizes: np.ndarray,
+    k: int,
+    n_jobs: int | None,
 ) -> Rows:
-    """A row of weights for each item of `core`. Those towards popular items decide more lists, so more stay."""
-    importance, scale = np.sqrt(item_sizes[core], dtype=np.float32), -1 / inverse.diagonal()
+    """A row for each item of `core`. Weights towards popular items decide more lists, so more stay."""
+    importance = np.sqrt(item_sizes[core], dtype=np.float32)
+    scale = (-ridge * (ridge * inverse.diagonal()) ** (relax - 1)).astype(inverse.dtype)
     k, parts = min(k, MOST_WEIGHTS // len(core)), {}
 
     def work(start: int, stop: int) -> None:
@@ -95,11 +102,19 @@ class Dual(NamedTuple):
     targets: Rows  # Users by items.
 
     @classmethod
-    def solve(cls, by_user: Rows, by_item: Rows, ridge: np.ndarray, n_jobs: int | None) -> "Dual":
+    def solve(
+        cls, by_user: Rows, by_item: Rows, ridge: np.ndarray, relax: float, n_jobs: int | None
+    ) -> "Dual":
         sources = by_item.holding(by_item.numbers / np.repeat(ridge, by_item.sizes))
         inverse = inverse_with(products(by_user, sources, n_jobs), 1.0).astype(np.float64, copy=False)
+        if relax == 1:
+            return cls(sources, inverse, by_user)
         leverage = _quadratic_forms(by_item, inverse, n_jobs) / ridge
-        return cls(sources, inverse, by_user.holding(by_user.numbers / (1 - leverage)[by_user.columns]))
+        return cls(
+            sources,
+            inverse,
+            by_user.holding(by_user.numbers * ((1 - leverage) ** (relax - 1))[by_user.columns]),
+        )
 
     def user_weights(self, strengths: Rows, n_jobs: int | None) -> Rows:
         weights = products(strengths, self.sources, n_jobs) @ self.inverse

@@ -58,9 +58,8 @@ class Evaluation:
             (self.new_users, "new user", ", who get the fallbacks"),
         ):
             if group.rows:
-                parts.append(
-                    f"{counted(group.users, noun)}{remark} ({counted(group.rows, 'row')}):\n{self._table(group.scores)}"
-                )
+                heading = f"{counted(group.users, noun)}{remark} ({counted(group.rows, 'row')}):"
+                parts.append(f"{heading}\n{self._table(group.scores)}")
         return "\n\n".join(parts)
 
     def _table(self, scores: Scores) -> str:
@@ -111,7 +110,8 @@ def _held_out(data: Interactions, share: float, rng: np.random.Generator) -> tup
     count = round(share * len(data))
     if not 0 < count < len(data):
         raise InputError(
-            f"With {counted(len(data), 'row')}, a share of {share:g} leaves none to fit or none to score. Give more data."
+            f"With {counted(len(data), 'row')}, a share of {share:g} leaves none to fit or none to score. "
+            "Give more data."
         )
     if data.times is None or (earliest := data.times.min()) == data.times.max():
         return "random", rng.permutation(len(data)) < count

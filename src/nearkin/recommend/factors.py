@@ -13,6 +13,7 @@ from nearkin.runtime.kernels import kernel
 from nearkin.runtime.vectors import lane_sum, load, splat, store
 
 RANK = 16
+FIRST_NOISE = 0.2  # Low, since a factor that is taken for noise at the start is slow to come back.
 ROUNDS = 12
 PRIOR = 0.085  # The variance of one factor, for residuals of variance 1.
 
@@ -34,16 +35,15 @@ class Factors(NamedTuple):
         count = len(by_user.values)
         spread = float(np.sqrt(by_user.sums(np.square(by_user.values)).sum() / count)) or 1.0
         start = np.random.default_rng(0).standard_normal((by_item.height, RANK), np.float32) * PRIOR**0.5
-        items, noise, priors = Side(start, np.zeros_like(start)), 0.85, np.full(RANK, PRIOR)
-        shares = (by_item.sizes / count)[:, None]
+        items, noise, priors = Side(start, np.zeros_like(start)), FIRST_NOISE, np.full(RANK, PRIOR)
         for done in range(ROUNDS):
             users, _ = _solve(by_user, spread, items, noise, np.full(RANK, PRIOR), n_jobs)
             items, explained = _solve(by_item, spread, users, noise, priors, n_jobs)
-            if done >= 2:  # Before that, the factors are mostly their random start.
+            if done:  # In the first round, the factors are mostly their random start.
                 moments = np.square(items.means, dtype=np.float64) + items.variances
                 slack = noise * (RANK * len(moments) - (moments / priors).sum())
                 noise = max(1 + (slack - explained) / count, 0.01)
-                priors = np.maximum((moments * shares).sum(0), PRIOR / 2)
+                items, priors = _aligned(users, items, by_user.sizes, by_item.sizes)
         users, _ = _solve(by_user, spread, items, noise, np.full(RANK, PRIOR), n_jobs)
         return cls(items, users.means * np.float32(spread), noise)
 
@@ -55,6 +55,26 @@ class Factors(NamedTuple):
         means, variances = (part[rated].astype(np.float64) for part in self.items)
         system = means.T @ means + np.diag(variances.sum(0) + self.noise / PRIOR)
         return means @ np.linalg.solve(system, self.items.means[item])
+
+
+def _aligned(
+    users: Side, items: Side, user_sizes: np.ndarray, item_sizes: np.ndarray
+) -> tuple[Side, np.ndarray]:
+    """The items' factors, and their variances, on axes where the users' match their prior and none correlate.
+
+    No product changes, but alternating alone would take many rounds to find these axes.
+    """
+
+    def moments(side: Side, sizes: np.ndarray) -> np.ndarray:
+        shares = sizes / sizes.sum()
+        return np.einsum("i,ij,ik->jk", shares, side.means, side.means, optimize=True) + np.diag(
+            shares @ side.variances
+        )
+
+    stretch = np.linalg.cholesky(moments(users, user_sizes) / PRIOR)
+    priors, axes = np.linalg.eigh(stretch.T @ moments(items, item_sizes) @ stretch)
+    turn = (stretch @ axes).astype(np.float32)
+    return Side(items.means @ turn, items.variances @ turn**2), np.maximum(priors, PRIOR)
 
 
 def _solve(

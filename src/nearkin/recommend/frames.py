@@ -1,6 +1,6 @@
 """Results as frames that speak in the user's own ids and titles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -18,7 +18,10 @@ class Picked(NamedTuple):
     numbers: np.ndarray
 
 
-def frame(columns: Mapping[str, np.ndarray | Picked], library: str) -> Any:
+Columns = dict[str, np.ndarray | Picked]
+
+
+def frame(columns: Columns, library: str) -> Any:
     """A pandas frame if that is the `library` and it is installed; otherwise a Polars frame."""
     if library == "pandas" and find_spec("pandas"):
         import pandas as pd
@@ -55,10 +58,10 @@ def item_columns(model: Model, items: np.ndarray) -> dict[str, Picked]:
     return {"item": Picked(model.data.items.ids, items), **titles}
 
 
-def reason_columns(model: Model, reasons: list[Reason], visitor: Any) -> dict[str, np.ndarray | Picked]:
+def reason_columns(model: Model, reasons: list[Reason], visitor: Any) -> Columns:
     data = model.data
     users, items = (np.array([reason[j] for reason in reasons], np.int64) for j in (1, 2))
-    columns: dict[str, np.ndarray | Picked] = {
+    columns: Columns = {
         "source": labelled([reason.source for reason in reasons], np.arange(len(reasons))),
         "user": Picked(data.users.ids, users),
         **item_columns(model, items),

@@ -1,4 +1,4 @@
-"""Who has what: one entry for each pair of a user and an item, in an order that the input's does not affect."""
+"""Who has what: one entry for each pair of a user and an item, whatever the order of the input."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,7 +26,9 @@ class Events(NamedTuple):
     times: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Events":
-        return self._make(None if column is None else column[rows] for column in self)
+        return Events(
+            self.users[rows], self.items[rows], *(None if part is None else part[rows] for part in self[2:])
+        )
 
 
 class Centre(NamedTuple):

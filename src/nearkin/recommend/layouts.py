@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,19 @@ def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def open_source(source: Any, layout: str, named: bool, reading: Mapping[str, Any]) -> tuple[str, Any]:
+def open_source(
+    source: Any, layout: str, named: bool, reading: Mapping[str, Any], after_baskets: bool
+) -> tuple[str, Any]:
     """The layout, with a `Table` or with baskets. `named` says that the user has named columns."""
     layout = "long" if named and layout == "auto" else layout
+    if after_baskets and layout == "auto" and (is_path(source) or isinstance(source, list | tuple)):
+        # Two baskets of two look like a table, so only column names can make this one.
+        layout, content = open_source(source, "baskets", named, reading, False)
+        if not {"user", "item"} <= recognised(list(map(str, content[0]))).keys():
+            return layout, content
+        return "long", as_table([dict(zip(content[0], row, strict=False)) for row in content[1:]])
     if is_path(source):
-        return _open_file(source, layout, named, reading)
+        return _open_file("-" if str(source) == "-" else source, layout, named, reading)
     if isinstance(source, Mapping) and source and all(isinstance(row, Mapping) for row in source.values()):
         rows = [(user, item, rating) for user, rated in source.items() for item, rating in rated.items()]
         return "long", as_table([dict(zip(("user", "item", "rating"), row, strict=True)) for row in rows])
@@ -50,9 +59,11 @@ def open_source(source: Any, layout: str, named: bool, reading: Mapping[str, Any
         ):
             source, layout = source.reset_index(), "grid" if is_pivot and layout == "auto" else layout
     table = as_table(source)
-    if table.names is None and layout in ("auto", "grid") and (matrix := table.matrix()) is not None:
-        if layout == "grid" or matrix.shape[1] > 4 or np.isnan(matrix[:, :2]).any():
-            return "grid", as_table({"user": np.arange(len(matrix))} | dict(enumerate(matrix.T)))
+    matrix = table.matrix() if table.names is None and layout in ("auto", "grid") else None
+    if matrix is not None and (layout == "grid" or matrix.shape[1] > 4 or np.isnan(matrix[:, :2]).any()):
+        return "grid", as_table(
+            {"user": np.arange(len(matrix)), **{str(j): cells for j, cells in enumerate(matrix.T)}}
+        )
     layout = _layout_of(table) if layout == "auto" else layout
     return layout, _rows_of(table) if layout == "baskets" else table
 
@@ -63,7 +74,7 @@ def _open_file(path: Any, layout: str, named: bool, reading: Mapping[str, Any]) 
             path, split=True, separator=reading.get("separator"), encoding=reading.get("encoding")
         )
 
-    is_workbook, is_stream = str(path).lower().endswith(".xlsx"), str(path) == "-" or not os.path.isfile(path)  # noqa: PTH113
+    is_workbook, is_stream = str(path).lower().endswith(".xlsx"), not Path(path).expanduser().is_file()
     if layout == "baskets":
         return layout, _rows_of(
             as_table(read_cells(path, **{**reading, "header": False}))

@@ -1,4 +1,4 @@
-"""Everything that fitting produces. It never changes, so threads may share it and an update cannot half fail."""
+"""Everything that fitting produces. It never changes, so threads share it and no update is half done."""
 
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
@@ -64,11 +64,13 @@ class Model:
     ) -> "Model":
         with _limited(n_jobs):
             ranker = Workshop(read.data, n_jobs).fit(ranking)
-        return cls(read, ranker, predicting and Rater.fit(read.data, predicting, n_jobs), trials)
+        return cls(read, ranker, Rater.fit(read.data, predicting, n_jobs) if predicting else None, trials)
 
     def refitted(self, data: Interactions, titles: dict[str, str], n_jobs: int | None) -> "Model":
         read = self.read._replace(data=data, titles=titles)
-        return Model.fit(read, self.ranker.setting, self.rater and self.rater.setting, self.trials, n_jobs)
+        return Model.fit(
+            read, self.ranker.setting, self.rater.setting if self.rater else None, self.trials, n_jobs
+        )
 
     @property
     def data(self) -> Interactions:

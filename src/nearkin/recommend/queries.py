@@ -92,7 +92,8 @@ def visitor_audience(model: Model, history: Any) -> Audience:
     if (wrong := (values < min(lowest - margin, 0)) | (values > highest + margin)).any():
         bounds = f"from {lowest:g} to {highest:g}" if data.kind == "ratings" else "of 0 or more"
         raise InputError(
-            f"The item {names[wrong.argmax()]!r} has the {what} {values[wrong.argmax()]:g}. Give one {bounds}, as in the data."
+            f"The item {names[wrong.argmax()]!r} has the {what} {values[wrong.argmax()]:g}. "
+            f"Give one {bounds}, as in the data."
         )
     events = Events(np.zeros(len(items), np.int32), items, None if data.kind == "plain" else values)
     return Audience.of(Interactions.gather(data.kind, Names([""]), data.items, events.take(items != UNKNOWN)))

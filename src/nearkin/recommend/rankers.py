@@ -146,7 +146,9 @@ class Workshop:
             if not self.has_few_users:
                 ranker.weights = self._ease(ranker.strengths, setting, ridge)
                 return ranker
-            dual = ease.Dual.solve(ranker.strengths, ranker.strengths.transposed(), ridge, self.n_jobs)
+            dual = ease.Dual.solve(
+                ranker.strengths, ranker.strengths.transposed(), ridge, setting.relax, self.n_jobs
+            )
             if setting.n_neighbors == ALL:
                 ranker.dual = dual
             else:
@@ -191,8 +193,10 @@ class Workshop:
             matrix = self._remembered("gram", (setting.neutral, setting.emphasis), gram)
             return ease.inverse_with(matrix.copy() if self.tuning_side else matrix, ridge[core])
 
-        solved = self._remembered("inverse", replace(setting, n_neighbors=ALL), inverse)
-        weights = ease.pruned_weights(solved, core, sizes, setting.n_neighbors, self.n_jobs)
+        solved = self._remembered("inverse", replace(setting, n_neighbors=ALL, relax=0), inverse)
+        weights = ease.pruned_weights(
+            solved, ridge[core], setting.relax, core, sizes, setting.n_neighbors, self.n_jobs
+        )
         del solved
         if not len(tail):
             return weights

@@ -90,17 +90,13 @@ def read_data(source: Any, reading: Reading, earlier: Read | None = None) -> Rea
         layout, data = "long", _from_matrix(source, kind)
     else:
         stated = reading.picked("user item rating count time title")
-        layout = (
-            "baskets"
-            if reading.layout == "auto"
-            and habits.layout == "baskets"
-            and not is_path(source)
-            and isinstance(source, list)
-            else reading.layout
-        )
         is_named = any(stated.get(role) for role in ("item", "rating", "count"))
         layout, content = open_source(
-            source, layout, is_named, reading.picked("header separator encoding sheet ragged")
+            source,
+            reading.layout,
+            is_named,
+            reading.picked("header separator encoding sheet ragged"),
+            habits.layout == "baskets",
         )
         if layout == "baskets":
             users, items = flattened(content, _next_basket(earlier))
@@ -108,7 +104,7 @@ def read_data(source: Any, reading: Reading, earlier: Read | None = None) -> Rea
         elif layout == "grid":
             data = _from_grid(content, kind, conventions, keep_text)
         else:
-            roles = assign_roles(content, stated, habits.columns)
+            roles = assign_roles(content, stated, habits.columns, kind == "ratings")
             data, titles = _from_rows(content, roles, kind, conventions, keep_text)
             columns = {
                 role: column_names(content)[j] for role, j in roles.items() if not is_nameless(content)
@@ -149,7 +145,8 @@ def read_numbers(
         if rows or (what != "time" and found.kind == "date"):
             row = rows[0] if rows else 0
             raise InputError(
-                f"{place(row)} has {str(raw[row])[:40]!r} in column {name!r}, which is no {what}. Correct it, or leave it empty."
+                f"{place(row)} has {str(raw[row])[:40]!r} in column {name!r}, which is no {what}. "
+                "Correct it, or leave it empty."
             )
         columns.append(values * 86_400 if found.kind == "date" else values)
     return columns
@@ -173,7 +170,8 @@ def _kind_of(values: np.ndarray) -> str:
         return "plain" if len(values) else "ratings"
     if values.min() >= 0 and values.max() > HIGHEST_RATING and (values == np.rint(values)).all():
         note(
-            f"The numbers go up to {values.max():,.0f}, so they are taken for counts. If they are ratings, say --kind ratings."
+            f"The numbers go up to {values.max():,.0f}, so they are taken for counts. "
+            "If they are ratings, say --kind ratings."
         )
         return "counts"
     return "ratings"
@@ -187,7 +185,8 @@ def _from_rows(
 
     def place(row: int) -> str:
         # Rows of a file count from 1, as in an editor; those of a frame from 0, as in Python.
-        return f"Row {row + (not keep_text):,} (user {id_text(raws['user'][row])!r}, item {id_text(raws['item'][row])!r})"
+        user, item = (id_text(raws[role][row]) for role in ("user", "item"))
+        return f"Row {row + (not keep_text):,} (user {user!r}, item {item!r})"
 
     def numbers(role: str, what: str) -> np.ndarray:
         return read_numbers({names[roles[role]]: raws[role]}, what, conventions, place)[0]
@@ -196,7 +195,8 @@ def _from_rows(
     values = None
     if role is None and kind == "ratings":
         raise InputError(
-            f"There is no rating column among {', '.join(map(repr, names[:12]))}. Add one, or name it with --rating (in Python, rating=)."
+            f"There is no rating column among {', '.join(map(repr, names[:12]))}. "
+            "Add one, or name it with --rating (in Python, rating=)."
         )
     if role is None or kind == "plain":
         kind = "plain"
@@ -235,7 +235,8 @@ def _from_grid(table: Table, kind: str, conventions: Conventions, keep_text: boo
     is_full = not np.isnan(grid).any()
     if is_full and kind != "ratings" and (np.isin(grid, (0, 1)).all() or (grid == 0).mean() > 0.5):
         note(
-            "The grid has no empty cell, so its zeros are taken for gaps. If they are ratings, say --kind ratings."
+            "The grid has no empty cell, so its zeros are taken for gaps. "
+            "If they are ratings, say --kind ratings."
         )
         grid[grid == 0] = np.nan
     rows, columns = np.nonzero(~np.isnan(grid))
@@ -295,7 +296,7 @@ def _gathered(
             kept &= ~rows
     if not kept.any():
         raise InputError(
-            f"The data has no row with a user{' and an item' if values is None else ', an item and a number'}."
+            f"The data has no row with a user and an item{'' if values is None else ' and a number'}."
         )
     return Interactions.gather(
         kind, users[0], items[0], events if kept.all() else events.take(kept)

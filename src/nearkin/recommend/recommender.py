@@ -104,14 +104,15 @@ class Recommender:
             (lowest, _, highest), (low, _, high) = model.data.scale, read.data.scale
             if low < lowest or high > highest:
                 note(
-                    f"The new ratings widen the scale, which was {lowest:g} to {highest:g}, to {min(low, lowest):g} to {max(high, highest):g}."
+                    f"The new ratings widen the scale, which was {lowest:g} to {highest:g}, "
+                    f"to {min(low, lowest):g} to {max(high, highest):g}."
                 )
         all_titles = model.read.titles | read.titles | read_titles(titles)
         self._model = model.refitted(model.data.joined(read.data), all_titles, self.n_jobs)
         return self
 
     def remove(self, *, user: Any = None, item: Any = None) -> Self:
-        """Forget users or items, one or many, and all that was learned from them. With both, just those pairs."""
+        """Forget users or items, one or many, and what was learned from them. With both, those pairs."""
         model = self._fitted()
         if user is None and item is None:
             raise InputError("Say what to remove: user=, item= or both.")
@@ -160,7 +161,7 @@ class Recommender:
         lists = top_lists(
             model.ranker, audience, n, queries.allowed_items(model, among, exclude), self.n_jobs
         )
-        columns = {
+        columns: frames.Columns = {
             "user": Picked(ids, lists.places),
             **frames.item_columns(model, lists.items),
             "score": lists.scores.astype(np.float64),
@@ -187,14 +188,15 @@ class Recommender:
             raise InputError(
                 f"Got {counted(len(u), 'user')} and {counted(len(i), 'item')}. Give one item for each user."
             )
-        ratings, informed = rater.predict(*np.broadcast_arrays(u, i), self.n_jobs)
+        u, i = np.broadcast_arrays(u, i)
+        ratings, informed = rater.predict(u, i, self.n_jobs)
         if details:
             sources = frames.labelled(["baseline", "neighbours"], informed)
             return frames.frame({"prediction": ratings, "source": sources}, self.frames_)
         if not informed.all():
             note(
-                f"{(~informed).sum():,} of {counted(len(ratings), 'prediction')} fell back on the baseline, for an "
-                "unknown user or item or for lack of neighbours. details=True says which."
+                f"{(~informed).sum():,} of {counted(len(ratings), 'prediction')} fell back on the baseline, "
+                "for an unknown user or item or for lack of neighbours. details=True says which."
             )
         return ratings
 
@@ -202,14 +204,17 @@ class Recommender:
         """The items most like one, given by id or title: a frame of item and similarity."""
         model = self._fitted()
         found = self._nearest(self._comparison(model).turned(), model.catalogue.require(item), n)
-        columns = {**frames.item_columns(model, found.columns), "similarity": found.values.astype(np.float64)}
+        columns: frames.Columns = {
+            **frames.item_columns(model, found.columns),
+            "similarity": found.values.astype(np.float64),
+        }
         return frames.frame(columns, self.frames_)
 
     def similar_users(self, user: Any, n: int = 10) -> Any:
         """The users most like one: a frame of user and similarity. None has nothing in common with them."""
         model = self._fitted()
         found = self._nearest(self._comparison(model), queries.require_user(model, user), n)
-        columns = {
+        columns: frames.Columns = {
             "user": Picked(model.data.users.ids, found.columns),
             "similarity": found.values.astype(np.float64),
         }
@@ -255,16 +260,11 @@ class Recommender:
     def settings(self) -> dict[str, Any]:
         """What is in use. `Recommender(**settings)` fits the same model without tuning."""
         model = self._fitted()
-        return {
-            "similarity": self.similarity,
-            "ranking": model.ranker.setting.in_use(model.data.kind)
-            | (
-                {}
-                if self.similarity == "auto"
-                else {name: getattr(model.ranker.setting, name) for name in ("shrinkage", "center")}
-            ),
-            "predicting": model.rater and model.rater.setting.in_use(),
-        }
+        ranking = model.ranker.setting.in_use(model.data.kind)
+        if self.similarity != "auto":  # Then these shape `similar_items` under any method.
+            ranking |= {name: getattr(model.ranker.setting, name) for name in ("shrinkage", "center")}
+        predicting = model.rater.setting.in_use() if model.rater else None
+        return {"similarity": self.similarity, "ranking": ranking, "predicting": predicting}
 
     def summary(self) -> dict[str, Any]:
         """The kind and size of the data, and the settings of each job."""

@@ -14,8 +14,8 @@ from nearkin.tables.survey import survey
 
 # Within a role an earlier word wins, so a customer's history is preferred to one order's.
 WORDS = {
-    "user": "user customer member person visitor client account shopper buyer reviewer listener reader viewer "
-    "player student critic uid basket order transaction invoice session cart receipt",
+    "user": "user customer member person visitor client account shopper buyer reviewer listener reader "
+    "viewer player student critic uid basket order transaction invoice session cart receipt",
     "item": "item product movie film book artist song track album game article sku stock asin isbn iid "
     "anime show video recipe joke course business restaurant title description",
     "rating": "rating ratings stars score grade vote liked rate overall",
@@ -59,7 +59,9 @@ def is_nameless(table: Table) -> bool:
     return all(re.fullmatch(r"column_\d+", name) for name in column_names(table))
 
 
-def assign_roles(table: Table, stated: Mapping[str, Any], usual: Mapping[str, str]) -> dict[str, int]:
+def assign_roles(
+    table: Table, stated: Mapping[str, Any], usual: Mapping[str, str], needs_values: bool
+) -> dict[str, int]:
     """Each role's column: as `stated` (False for none), as `usual` for this model, by name, or by position.
 
     The role "value" is a number whose column does not say whether it is a rating or a count.
@@ -91,7 +93,7 @@ def assign_roles(table: Table, stated: Mapping[str, Any], usual: Mapping[str, st
             )
         roles |= zip(missing, spare, strict=False)
         for j in spare[len(missing) :]:
-            role = _role_by_content(table, j)
+            role = _role_by_content(table, j) or "value" * needs_values
             if role and role not in roles and role not in stated and (role == "time" or wants_values):
                 roles[role] = j
         if table.names is not None:

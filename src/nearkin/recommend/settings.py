@@ -25,6 +25,7 @@ class Ranking:
     shrinkage: float = 10.0
     center: str | None = None
     penalty: float = 200.0
+    relax: float = 1.0
     alpha: float = 1.0
     beta: float = 0.3
     neutral: float = 0.25
@@ -32,7 +33,10 @@ class Ranking:
 
     def in_use(self, kind: str) -> dict[str, Any]:
         """The settings that have a bearing on this method and kind of data."""
-        own = {"ease": ("n_neighbors", "penalty", "beta"), "rp3beta": ("n_neighbors", "alpha", "beta")}
+        own = {
+            "ease": ("n_neighbors", "penalty", "beta", "relax"),
+            "rp3beta": ("n_neighbors", "alpha", "beta"),
+        }
         names = own.get(self.method, NEIGHBOURHOOD if kind == "ratings" else NEIGHBOURHOOD[:3])
         by_kind = {"ratings": ("neutral",), "counts": ("emphasis",), "plain": ()}
         return _written({name: getattr(self, name) for name in ("method", *names, *by_kind[kind])})
@@ -40,7 +44,7 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Predicting:
-    """How a rating is predicted: from the centre, and three estimates of what it leaves, each with a share."""
+    """How a rating is predicted: the centre, and a share each of three estimates of what it leaves."""
 
     similarity: str = "cosine"
     n_neighbors: int = 40
@@ -110,8 +114,8 @@ def _checked(name: str, value: Any) -> Any:
             f"neutral is {value!r}. Give a number from 0, the lowest rating, to below 1, the mean."
         )
     if name == "penalty" and float(value) < 0.01:
-        raise InputError(f"penalty is {value!r}. Give at least 0.01, or the weights have no single solution.")
-    if name in ("alpha", "beta", "emphasis") and float(value) > 2:
+        raise InputError(f"{name} is {value!r}. Give at least 0.01, or the weights have no single solution.")
+    if name in ("alpha", "beta", "emphasis", "relax") and float(value) > 2:
         raise InputError(f"{name} is {value!r}. Give a power from 0 to 2.")
     return float(value)
 

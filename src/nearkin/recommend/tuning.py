@@ -32,6 +32,7 @@ TOP = 10
 
 LADDERS: dict[str, tuple[Any, ...]] = {
     "penalty": (2.0, 5.0, 12.0, 30.0, 80.0, 200.0, 500.0, 1250.0, 3000.0, 8000.0, 20000.0),
+    "relax": (0.0, 1.0),
     "beta": (0.0, 0.3, 0.6, 0.9),
     "alpha": (0.3, 0.6, 1.0, 1.4),
     "neutral": (0.25, 0.55, 0.85),
@@ -62,9 +63,9 @@ class Sample:
         ).compacted()
 
 
-def _is_better(challenger: np.ndarray, holder: np.ndarray) -> bool:
+def _is_better(challenger: np.ndarray, holder: np.ndarray, errors: float = 1) -> bool:
     gains = challenger - holder
-    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+    return bool(gains.mean() > errors * gains.std() / np.sqrt(len(gains)))
 
 
 def _climb(setting: Setting, names: Iterable[str], merit: Callable[[Setting], np.ndarray]) -> Setting:
@@ -177,8 +178,8 @@ def choose_predicting(sample: Sample, fixed: dict[str, Any], n_jobs: int | None)
     held = (rng.random(small.pairs.height) < share)[users] & (rng.random(small.pairs.width) < share)[items]
     held &= rng.random(len(small)) < 0.15
     trial = _RatingTrial(small.keeping(~held), users[held], items[held], small.numbers[held], fixed, n_jobs)
-    # A blend is at its best with the usual similarity and centre; a single method may not be.
-    names = ["shrinkage"] if start.solved_share else ["similarity", "shrinkage"]
+    # The shares of a blend make up for a similarity that is a little off; a single method has no such help.
+    names = [] if start.solved_share else ["similarity", "shrinkage"]
     best = _climb(
         start, [name for name in names if name not in fixed], lambda setting: trial.finish(setting)[1]
     )
@@ -206,20 +207,25 @@ class _RatingTrial:
         if start.solved_share:
             self.solved = Factors.learn(rater.users.rows, rater.users.columns, n_jobs).predict(users, items)
         self.trials: Trials = []
+        self.ks = [fixed["n_neighbors"]] if "n_neighbors" in fixed else [10, 20, 40, 80]
         self.finish = cache(self._finish)
+
+    def _sums(self, similarity: str, shrinkage: float) -> np.ndarray:
+        """`neighbour_sums` among items, then among users."""
+        users = self.rater.users._replace(similarity=similarity, shrinkage=shrinkage)
+        sums = np.zeros((2, len(self.rest), len(self.ks), 2))
+        if self.rater.setting.item_share:
+            sums[0] = neighbour_sums(users.turned(), self.items, self.users, self.ks, self.n_jobs)
+        if self.rater.setting.user_share:
+            sums[1] = neighbour_sums(users, self.users, self.items, self.ks, self.n_jobs)
+        return sums
 
     def _finish(self, setting: Predicting) -> tuple[Predicting, np.ndarray]:
         """`setting` with the best of the cheap choices, and its negated squared errors."""
-        ks = [self.fixed["n_neighbors"]] if "n_neighbors" in self.fixed else [10, 20, 40, 80]
         dampings = [self.fixed["damping"]] if "damping" in self.fixed else [0.01, 0.1, 0.3, 1.0]
-        users = self.rater.users._replace(similarity=setting.similarity, shrinkage=setting.shrinkage)
-        sums = np.zeros((2, len(self.rest), len(ks), 2))
-        if setting.item_share:
-            sums[0] = neighbour_sums(users.turned(), self.items, self.users, ks, self.n_jobs)
-        if setting.user_share:
-            sums[1] = neighbour_sums(users, self.users, self.items, ks, self.n_jobs)
-        results = []
-        for (place, k), damping in product(enumerate(ks), dampings):
+        sums = self._sums(setting.similarity, setting.shrinkage)
+        results, start = [], self.rater.setting
+        for (place, k), damping in product(enumerate(self.ks), dampings):
             estimates = np.vstack([damped_mean(sums[:, :, place], damping), self.solved])
             shares = self._shares(estimates, setting)
             informed = sums[:, :, place, 1].any(0) | bool(setting.solved_share)
@@ -227,7 +233,12 @@ class _RatingTrial:
                 self.rest - np.where(informed, np.dot(list(shares.values()), estimates), self.fallback)
             )
             results.append((replace(setting, n_neighbors=k, damping=damping, **shares), -errors))
+        usual = min(
+            results,
+            key=lambda r: (abs(r[0].n_neighbors - start.n_neighbors), abs(r[0].damping - start.damping)),
+        )
         best, merits = max(results, key=lambda result: result[1].mean())
+        best, merits = (best, merits) if _is_better(merits, usual[1], 2) else usual
         rmse = float(np.sqrt(-merits.mean())) * self.rater.data.unit
         self.trials.append({"job": "predicting", **best.in_use(), "rmse": rmse})
         return best, merits

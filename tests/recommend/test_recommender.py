@@ -1,0 +1,155 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearkin as nk
+from tests.recommend import formulas
+
+CASES = [(method, "rating", 60) for method in ("auto", "user", "item", "rp3beta")]
+CASES += [("ease", "rating", 25), ("ease", "count", 60), ("user", None, 60), ("auto", None, 60)]
+
+
+@pytest.fixture(scope="module", params=CASES, ids=str)
+def fitted(request):
+    method, kind, users = request.param
+    frame = formulas.as_frame(formulas.random_grid(0, users, 50, whole=True), kind)
+    return nk.Recommender(method).fit(frame), frame.sample(fraction=1, shuffle=True, seed=0)
+
+
+def assert_same(a, b):
+    assert a.recommend().equals(b.recommend())
+    assert a.similar_items(3).equals(b.similar_items(3))
+    if a.settings()["predicting"]:
+        assert_array_equal(a.predict(5, a.items_), b.predict(5, a.items_))
+
+
+def test_contributions_add_up(fitted):
+    model, frame = fitted
+    for user, item, score, _ in model.recommend([0, 7], n=50)[::5].rows():
+        terms = model.explain(user, item)
+        assert terms["contribution"].sum() == pytest.approx(score, abs=1e-5)
+        assert len(terms.join(frame, on=frame.columns, how="semi", coalesce=True)) == len(terms)
+        if "rating" in frame.columns:
+            total = model.explain(user, item, of="rating")["contribution"].sum()
+            assert total == pytest.approx(model.predict(user, item)[0], abs=1e-5)
+
+
+def test_a_visitor_is_scored_as_a_user_with_that_history(fitted):
+    model, frame = fitted
+    own = frame.filter(user=7).drop("user")
+    history = dict(own.rows()) if own.width == 2 else own["item"]
+    lists = model.recommend(history=history, why=True)
+    assert model.explain(item=lists["item"][0], history=history)["contribution"].sum() == pytest.approx(
+        lists["score"][0], abs=1e-5
+    )
+    assert not set(lists["item"]) & set(own["item"])
+    if lists["source"][0] != "user":  # There, the user is the visitor's nearest neighbour.
+        assert lists.drop("user").equals(model.recommend(7, why=True).drop("user"))
+
+
+def test_partial_fit_and_remove_equal_a_refit(fitted):
+    model, frame = fitted
+    late = (pl.col("user") < 2) | (pl.col("item") == 1) | (pl.int_range(pl.len()) < 40)
+    grown = nk.Recommender(**model.settings()).fit(frame.filter(~late)).partial_fit(frame.filter(late))
+    assert not grown.cv_results_
+    assert_same(grown, model)
+    user, item = frame.filter(pl.col("user") > 8, pl.col("item") > 8).row(0)[:2]
+    grown.remove(user=[0, "2"]).remove(item=4).remove(user=user, item=item)
+    rest = frame.remove(pl.col("user").is_in([0, 2]) | (pl.col("item") == 4)).remove(user=user, item=item)
+    assert_same(grown, nk.Recommender(**model.settings()).fit(rest))
+    assert 0 not in grown.users_
+
+
+def test_saving_threads_batches_and_row_order_change_nothing(fitted, tmp_path):
+    model, frame = fitted
+    model.save(tmp_path / "m.kin")
+    assert_same(nk.load(tmp_path / "m.kin"), model)
+    assert_same(pickle.loads(pickle.dumps(model)), model)
+    assert_same(nk.Recommender(model.method, n_jobs=1).fit(frame), model)
+    with ThreadPoolExecutor(4) as pool:
+        assert pl.concat(pool.map(model.recommend, model.users_)).equals(model.recommend())
+
+
+def test_filters(fitted, caplog):
+    model, _ = fitted
+    everything = model.recommend([3, 999], n=50)
+    lists = model.recommend([3, 999, 3], n=4, among=[*range(20), 777], exclude={5, 6})
+    expected = everything.filter(pl.col("item") < 20, ~pl.col("item").is_in([5, 6]))
+    assert lists.equals(expected.group_by("user", maintain_order=True).head(4))
+    assert "no item 777" in caplog.text
+    assert model.recommend(3, among=[]).is_empty()
+    assert model.recommend([]).is_empty()
+
+
+def test_pandas_in_pandas_out_with_the_users_own_ids():
+    frame = pd.DataFrame(
+        {"Customer ID": ["007", "007", "7", "7", "8"], "SKU": [10, 20, 10, 30, 10], "stars": [5, 4, 5, 4, 2]}
+    )
+    model = nk.Recommender().fit(frame, titles=pd.Series({10: "Tea", 30: "Jam"}))
+    lists = model.recommend(pd.Series(["007"]), why=True)
+    assert lists.drop(columns=["score", "source"]).values.tolist() == [
+        ["007", 30, "Jam", "because you liked Tea"]
+    ]
+    terms = model.explain("007", "jam", of="rating")
+    assert terms["item"].isna().tolist()[:2] == [True, True]
+    assert_allclose(terms["contribution"].sum(), model.predict("007", "Jam"), atol=1e-5)
+    assert model.partial_fit([(9, "x1", 3)]).items_.tolist() == ["10", "20", "30", "x1"]
+
+
+def test_a_failed_update_changes_nothing():
+    model = nk.Recommender().fit([(1, 1, 5), (1, 2, 3), (2, 1, 4)])
+    before = model.recommend()
+    for rows, message in (([(3, 1, "good")], "'good'"), ({"user": [3], "item": [1]}, "no rating column")):
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(rows)
+    assert model.recommend().equals(before)
+
+
+def test_later_edits_to_the_input_do_not_reach_the_model():
+    columns = {"user": np.array([1, 1, 2]), "item": np.array([1, 2, 1]), "rating": np.array([5.0, 3, 4])}
+    model = nk.Recommender().fit(columns)
+    columns["rating"][:] = 0
+    assert model.explain(2, 2)["rating"].to_list() == [4]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "eas"}, "Did you mean 'ease'"),
+        ({"n_neighbors": 0}, "whole number"),
+        ({"shrinkage": float("nan")}, "0 or more"),
+        ({"center": True}, "center is True"),
+        ({"ranking": {"penality": 3}}, "Did you mean 'penalty'"),
+        ({"ranking": {"neutral": 1}}, "neutral is 1"),
+        ({"n_jobs": 0}, "n_jobs"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        nk.Recommender(**options).fit([(1, 1)])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.recommend(1, n=0), "n is 0"),
+        (lambda model: model.recommend([1, None]), "position 1 is empty"),
+        (lambda model: model.recommend(1, history=[1]), "not both"),
+        (lambda model: model.recommend(history={1: 50}), "from 3 to 5"),
+        (lambda model: model.recommend(history={1: "great"}), "'great'"),
+        (lambda model: model.predict([1, 2], [1, 2, 1]), "2 users and 3 items"),
+        (lambda model: model.similar_users(5), "no user 5"),
+        (lambda model: model.remove(user=[1, 2]), "all the data"),
+        (lambda model: model.remove(user=2, item=2), "nothing to remove"),
+        (lambda model: model.fit([(1, 1)]).predict(1, 1), "without ratings"),
+        (lambda model: nk.Recommender().recommend(1), "not fitted"),
+    ],
+)
+def test_bad_questions(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(nk.Recommender().fit([(1, 1, 5), (1, 2, 3), (2, 1, 4)]))
