@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import nearkin
-from nearkin.cli import evaluate, fit, info, predict, recommend
+from nearkin.cli import evaluate, explain, fit, info, predict, recommend, search
 from nearkin.cli.output import Notes, say
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import log
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (fit.fit, predict.predict, evaluate.evaluate, info.info):
+for command in (fit.fit, predict.predict, explain.explain, evaluate.evaluate, search.search, info.info):
     app.command()(command)
 app.add_typer(recommend.app, name="recommend")
 

@@ -1,13 +1,14 @@
 """`nearkin evaluate`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import nearkin
 from nearkin.cli.options import AsJson, Reading, TableFile, with_option_groups
-from nearkin.cli.output import show, show_json, working
+from nearkin.cli.output import check_page, say, show, show_json, working
 from nearkin.cli.problem import Modelling, pose
 
 
@@ -22,11 +23,20 @@ class Splitting:
 
 @with_option_groups
 def evaluate(
-    table: TableFile, modelling: Modelling, splitting: Splitting, reading: Reading, as_json: AsJson = False
+    table: TableFile,
+    modelling: Modelling,
+    splitting: Splitting,
+    reading: Reading,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write an HTML page, with pictures.")
+    ] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Score predictions on held-out rows, beside two baselines."""
     from nearkin.tables import find_column
 
+    if report is not None:
+        check_page(report, table)
     with working():
         problem = pose(table, modelling, reading)
         # Taken from the whole table, so that a column can set the split and still be dropped.
@@ -48,3 +58,8 @@ def evaluate(
         show_json(result.to_dict())
     else:
         show(result)
+    if report is not None:
+        from nearkin.report.prediction import evaluation_page
+
+        evaluation_page(result, f"Predicting {problem.y.name} from {table.name}").save(report)
+        say(f"Wrote {report}.")

@@ -16,6 +16,10 @@ TableFile = Annotated[
     Path, Argument(help="A CSV, TSV, xlsx, Parquet or JSON Lines file; - is standard input.")
 ]
 ModelFile = Annotated[Path, Argument(help="A saved model.")]
+TableOutput = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="The extension sets the format.  [default: CSV on stdout]"),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", help="The number of threads.  [default: every core]")

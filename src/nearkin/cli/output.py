@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,27 @@ def check_output(output: Path, *inputs: Path) -> None:
             raise InputError(
                 f"Writing {output} would overwrite the input {source}. Choose another name for -o."
             )
+
+
+def check_page(output: Path, *inputs: Path) -> None:
+    """As `check_output`. The extension keeps a slip from putting a page in the place of a table."""
+    check_output(output, *inputs)
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is a web page. End the name {output} in .html.")
+
+
+def table_writer(output: Path | None, as_json: bool, *inputs: Path) -> Callable[[Any], None]:
+    """Check where a table is to go, before any work is done, and return the function that sends it there."""
+    from nearkin.tables import write_table
+
+    path = None if output == Path("-") else output
+    if path is not None:
+        if as_json:
+            raise InputError(
+                "--json prints to standard output. For a file, drop it and end the name in .json."
+            )
+        check_output(path, *inputs)
+    return lambda table: print(table.write_json()) if as_json else write_table(table, path)
 
 
 class Notes(logging.Handler):

@@ -1,13 +1,14 @@
 """`nearkin predict`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import nearkin
-from nearkin.cli.options import AsJson, ModelFile, Reading, TableFile, with_option_groups
-from nearkin.cli.output import check_output, say, working
+from nearkin.cli.options import AsJson, ModelFile, Reading, TableFile, TableOutput, with_option_groups
+from nearkin.cli.output import say, table_writer, working
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
 
@@ -17,64 +18,85 @@ if TYPE_CHECKING:
     from nearkin.tables import Cells
 
 
+@dataclass
+class Extras:
+    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False
+    interval: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Add low and high, which hold the truth this often, such as 0.9."),
+    ] = None
+    neighbors: Annotated[
+        int,
+        Option(min=0, max=100, metavar="N", help="Add the names, targets and distances of the nearest rows."),
+    ] = 0
+
+
 @with_option_groups
 def predict(
     model: ModelFile,
     table: TableFile,
     *,
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output", "-o", metavar="FILE", help="The extension sets the format.  [default: CSV on stdout]"
-        ),
-    ] = None,
-    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
+    output: TableOutput = None,
+    extras: Extras,
     reading: Reading,
     as_json: AsJson = False,
 ) -> None:
     """Add a column of predictions to a table."""
-    from nearkin.predict import Predictor
-    from nearkin.tables import Conventions, write_table
+    from nearkin.tables import Conventions
 
-    output = None if output == Path("-") else output
-    if output is not None:
-        if as_json:
-            raise InputError(
-                "--json prints to standard output. For a file, drop it and end the name in .json."
-            )
-        check_output(output, model, table)
-    predictor = nearkin.load(model)
-    if not isinstance(predictor, Predictor):
-        raise InputError(
-            f"{model} is a saved {type(predictor).__name__}, which predicts nothing. Use nearkin fit."
-        )
-    if probabilities and predictor.numeric:
+    write, predictor = table_writer(output, as_json, model, table), load_predictor(model)
+    if extras.probabilities and predictor.numeric:
         raise InputError(f"{model} predicts a number, which has no probabilities. Drop --probabilities.")
+    if extras.interval is not None and not predictor.numeric:
+        raise InputError(f"{model} predicts a label, which has no interval. Use --probabilities.")
     with working():
         rows = reading.cells(table)
         cells = predictor.schema_.read(rows, conventions=Conventions(reading.decimal, reading.day_first))
-        scored = _beside(rows, _answers(predictor, cells, probabilities))
-    if as_json:
-        print(scored.write_json())
-    else:
-        write_table(scored, output)
-    if output is not None:
-        say(f"Wrote {scored.height:,} prediction{'s' * (scored.height != 1)} to {output}.")
+        answers = _answers(predictor, cells, extras)
+    write(_beside(rows, answers))
+    if unusual := answers["unusual"].sum():
+        say(f"{unusual:,} of {rows.height:,} rows are unlike the training data. nearkin explain says how.")
+    if output not in (None, Path("-")):
+        say(f"Wrote {rows.height:,} prediction{'s' * (rows.height != 1)} to {output}.")
 
 
-def _answers(predictor: Any, cells: "Cells", probabilities: bool) -> "pl.DataFrame":
+def load_predictor(path: Path) -> Any:
+    from nearkin.predict import Predictor
+
+    model = nearkin.load(path)
+    if not isinstance(model, Predictor):
+        raise InputError(
+            f"{path} is a saved {type(model).__name__}, which predicts nothing. Use nearkin fit."
+        )
+    return model
+
+
+def _answers(predictor: Any, cells: "Cells", extras: Extras) -> "pl.DataFrame":
     import polars as pl
 
+    from nearkin.predict.listing import nearest_columns
+
+    columns: dict[str, Any]
     if predictor.numeric:
-        return pl.DataFrame({"prediction": predictor.predict(cells)})
-    shares, labels = predictor.predict_proba(cells), predictor.classes_.tolist()
-    columns = {
-        "prediction": pl.Series(labels).gather(shares.argmax(axis=1)),
-        "probability": shares.max(axis=1),
-    }
-    if probabilities:
-        columns |= {f"probability_{label}": column for label, column in zip(labels, shares.T, strict=True)}
-    return pl.DataFrame(columns).with_columns(pl.col("^probability.*$").round_sig_figs(6))
+        columns = {"prediction": predictor.predict(cells)}
+        if extras.interval is not None:
+            columns["low"], columns["high"] = predictor.predict_interval(cells, extras.interval).T
+    else:
+        shares, labels = predictor.predict_proba(cells), predictor.classes_.tolist()
+        columns = {
+            "prediction": pl.Series(labels).gather(shares.argmax(axis=1)),
+            "probability": shares.max(axis=1),
+        }
+        if extras.probabilities:
+            columns |= {
+                f"probability_{label}": column for label, column in zip(labels, shares.T, strict=True)
+            }
+    columns["unusual"] = predictor.is_unusual(cells)
+    if extras.neighbors:
+        columns |= nearest_columns(predictor._fitted(), cells, extras.neighbors)
+    return pl.DataFrame(columns).with_columns(
+        pl.col("^(probability.*|neighbor_.*_distance)$").round_sig_figs(6)
+    )
 
 
 def _beside(rows: "pl.DataFrame", answers: "pl.DataFrame") -> "pl.DataFrame":

@@ -38,7 +38,9 @@ class Modelling:
     weights: Annotated[
         str, Option(metavar="NAME", help="uniform, distance, inverse, inverse_square or gaussian.")
     ] = "auto"
-    combine: Annotated[str, Option(metavar="NAME", help="For numbers: mean, median, min or max.")] = "auto"
+    combine: Annotated[str, Option(metavar="NAME", help="For numbers: linear, mean, median, min or max.")] = (
+        "auto"
+    )
     scale: Annotated[str, Option(metavar="NAME", help="standard, minmax, robust, quantile or none.")] = "auto"
     feature_weight: Annotated[
         list[str] | None, Option(metavar="COLUMN=NUMBER", help="Multiply a scaled column. May be repeated.")
@@ -66,7 +68,7 @@ def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
     y = table[find_column(table.columns, options.target)]
     weights = table[find_column(table.columns, options.sample_weight)] if options.sample_weight else None
     features, ids, dropped = (
-        _named(table.columns, given) for given in (options.features, options.ids, options.drop)
+        named_columns(table.columns, given) for given in (options.features, options.ids, options.drop)
     )
     if y.name in features + ids:
         raise InputError(f"{y.name!r} is the target, so it cannot be in --features or --id.")
@@ -95,7 +97,7 @@ def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
     return Problem(model, X, _labels(y), weights, table)
 
 
-def _named(columns: list[str], given: list[str] | None) -> list[str]:
+def named_columns(columns: list[str], given: list[str] | None) -> list[str]:
     """The columns in options such as `--drop a,b --drop c`. A name may itself hold a comma."""
     from nearkin.tables import find_column
 

@@ -98,7 +98,9 @@ def make_metric(metric: str | Callable[..., float], **options: Any) -> Metric:
     for option in given.keys() - kind.options:
         takers = ", ".join(repr(name) for name in metric_names() if option in _known()[name].options)
         raise InputError(
-            f"The metric {metric!r} takes no {option}. Leave it out, or use one that does: {takers}."
+            f"The metric {metric!r} takes no {option}. Leave it out"
+            + f", or use {takers}" * bool(takers)
+            + "."
         )
     return kind(**given)
 

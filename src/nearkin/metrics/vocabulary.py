@@ -15,21 +15,21 @@ def number_symbols(symbols: Iterable[Hashable], known: dict[str, int], role: Rol
     first_new = 0 if role.kept else len(known)
     numbers = {}
     for symbol in symbols:
-        key = _spelling(symbol)
+        key = spelling(symbol)
         numbers[symbol] = known[key] if key in known else new.setdefault(key, first_new + len(new))
     return numbers
 
 
-def _spelling(symbol: Any) -> str:
+def spelling(symbol: Any) -> str:
     """Text that is equal for equal symbols: 1, 1.0 and np.int64(1) are one, and "1" is another."""
     if isinstance(symbol, str):
         return "'" + unicodedata.normalize("NFC", symbol)
     if isinstance(symbol, np.generic):
-        return _spelling(symbol.item())
+        return spelling(symbol.item())
     if isinstance(symbol, int) or (isinstance(symbol, float) and symbol.is_integer()):
         return str(int(symbol))
     if isinstance(symbol, tuple):
-        return repr(tuple(map(_spelling, symbol)))
+        return repr(tuple(map(spelling, symbol)))
     if isinstance(symbol, frozenset):
-        return repr(sorted(map(_spelling, symbol)))
+        return repr(sorted(map(spelling, symbol)))
     return repr(symbol)

@@ -1,40 +1,33 @@
 """What the classifier and the regressor share: fitting, finding neighbours, adding rows and saving."""
 
 import os
-from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from nearkin.predict.examples import Examples
-from nearkin.predict.memory import Memory
+from nearkin.predict.explaining import explain
+from nearkin.predict.explanation import Explanations
+from nearkin.predict.fitted import Design, Fitted
+from nearkin.predict.learning.columns import importances_of
+from nearkin.predict.learning.views import Views
+from nearkin.predict.listing import listed
 from nearkin.predict.neighbours import Neighbourhoods
-from nearkin.predict.options import candidates
-from nearkin.predict.space import Space, with_new_levels
-from nearkin.predict.tuning import Grid, Judge, LeaveOneOut, Setting, Trial, as_columns, name_of
-from nearkin.predict.weighting import Weighting
+from nearkin.predict.options import Freedom, candidates, freedom_of
+from nearkin.predict.study import Study
+from nearkin.predict.tuning import Judge, LeaveOneOut, Trial, as_columns, name_of
+from nearkin.predict.unusual import Familiar
+from nearkin.runtime.blas import one_blas_thread
+from nearkin.search.space import Geometry, Space, is_auto, read_rows, with_new_levels
 from nearkin.storage import State, write_model
 from nearkin.storage.options import packed, unpacked
-from nearkin.tables import Columns, Conventions, Schema
+from nearkin.tables import Columns, Conventions, Schema, like_input
 
-
-class Fitted(NamedTuple):
-    """All that a prediction reads. Replaced whole, so a failed or concurrent call sees no half state."""
-
-    space: Space
-    examples: Examples
-    row_weights: np.ndarray | None  # The sample weights times the class weights.
-    setting: Setting
-    memory: Memory
-
-    def answer(self, X: Any, decide: Callable[[Neighbourhoods], np.ndarray]) -> np.ndarray:
-        """What `decide` makes of each row's weighted neighbours."""
-        _, metric, k, weighting = self.setting
-        queries = self.space.points(self.space.read(X), metric)
-        return self.memory.answer(queries, k, lambda found: decide(weighting.apply(found, self.row_weights)))
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Predictor(BaseEstimator):
@@ -42,6 +35,11 @@ class Predictor(BaseEstimator):
 
     kind: ClassVar[str]
     numeric: ClassVar[bool]
+    metric: Any
+    feature_weights: Any
+    p: float | None
+    covariance: Any
+    n_jobs: int | None
     random_state: Any
     ids: Any
     features: Any
@@ -64,12 +62,38 @@ class Predictor(BaseEstimator):
         Rows are numbered from 0 as they were given to `fit` and then to `partial_fit`.
         """
         fitted = self._fitted()
-        found = Neighbourhoods.of_objects(fitted.answer(X, Neighbourhoods.as_objects))
-        return found._replace(rows=fitted.examples.positions[found.rows]).tidied()
+        found = listed(fitted, fitted.design.space.read(X))
+        return found._replace(rows=fitted.examples.positions[found.rows])
+
+    def explain(self, X: Any, shown: int = 5) -> Explanations:
+        """Why each row gets its answer. `shown` is how many neighbours are printed; all are kept."""
+        return explain(self, self._fitted().design.space.read(X), shown)
+
+    def is_unusual(self, X: Any) -> Any:
+        """Whether each row is so unlike the training rows that its answer deserves doubt."""
+        fitted = self._fitted()
+        return like_input(
+            X, Familiar.of(fitted).assess(fitted, fitted.design.space.read(X)).is_unusual, "unusual"
+        )
+
+    def plot(self, kind: str = "both", path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the "importances", the "curve" of error against k, or "both". `path` also saves the figure."""
+        from nearkin.report.prediction import model_figure
+
+        return model_figure(self, kind, path)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of the distance between two typical rows, in the order of `columns_`."""
+        (space, setting, *_, importances), examples = self._fitted()[:2]
+        if importances is None:
+            rows = np.random.default_rng(0).permutation(len(examples.targets))[:2000]
+            importances = importances_of(space, examples.cells.take(rows), setting.metric)
+        return importances
 
     @property
     def schema_(self) -> Schema:
-        return self._fitted().space.schema
+        return self._fitted().design.space.schema
 
     @property
     def columns_(self) -> Columns:
@@ -92,12 +116,13 @@ class Predictor(BaseEstimator):
 
     def settings(self) -> dict[str, Any]:
         """The settings in force, whether given or chosen."""
-        scale, metric, k, (curve, _) = self._fitted().setting
+        weights = "equal" if self.feature_weights is None or is_auto(self.feature_weights) else "given"
         return {
-            "n_neighbors": k or "all",
-            "metric": name_of(metric),
-            "weights": name_of(curve),
-            "scale": scale,
+            "n_neighbors": self.n_neighbors_,
+            "metric": name_of(self.metric_),
+            "weights": name_of(self.weights_),
+            "scale": self.scale_,
+            "feature_weights": "learned" if isinstance(self._fitted().design.space.form, Views) else weights,
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -105,12 +130,11 @@ class Predictor(BaseEstimator):
         write_model(path, self.kind, self.to_state())
 
     def to_state(self) -> State:
-        space, examples, row_weights, (_, metric, k, weighting), _ = self._fitted()
+        design, examples, row_weights, *_ = self._fitted()
         options = self.get_params(deep=False) | {"n_jobs": None}  # The file may move to another machine.
         return {
             "options": {name: packed(name, value) for name, value in options.items()},
-            "setting": [packed("metric", metric), k, packed("weights", weighting.curve), weighting.width],
-            "space": space.to_state(),
+            "design": design.to_state(),
             "examples": examples.to_state(),
             "row_weights": row_weights,
             "cv_results": self.cv_results_,
@@ -119,10 +143,13 @@ class Predictor(BaseEstimator):
     @classmethod
     def from_state(cls, state: State) -> Self:
         model = cls(**{name: unpacked(value) for name, value in state["options"].items()})
-        metric, k, *weighting = state["setting"]
-        space, examples = Space.from_state(state["space"]), Examples.from_state(state["examples"])
-        setting = Setting(space.scale, metric, k, Weighting(*weighting))
-        model._hold(space, examples, state["row_weights"], setting)
+        model._keep(
+            Fitted.hold(
+                Design.from_state(state["design"]),
+                Examples.from_state(state["examples"]),
+                state["row_weights"],
+            )
+        )
         model.cv_results_ = state["cv_results"]
         return model
 
@@ -131,11 +158,14 @@ class Predictor(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
-    def _candidates(self, examples: Examples) -> Grid:
-        return candidates(self, examples.cells)
+    def _freedom(self, schema: Schema, examples: Examples) -> Freedom:
+        freedom = freedom_of(
+            self, candidates(self, schema, examples.cells), examples.cells, examples.targets, "auto"
+        )
+        return freedom._replace(adjusts=freedom.adjusts and freedom.blends)  # Otherwise votes stay votes.
 
     def _row_weights(self, examples: Examples) -> np.ndarray | None:
         return examples.weights
@@ -153,27 +183,39 @@ class Predictor(BaseEstimator):
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Examples]:
         stated = Conventions(self.decimal, self.day_first)
-        schema, cells = Schema.learn_and_read(X, ids=self.ids, features=self.features, conventions=stated)
+        schema, cells = read_rows(X, self.metric, self.ids, self.features, stated)
         conventions = stated if self.decimal else schema.conventions
         return schema, Examples.read(cells, y, sample_weight, numeric=self.numeric, conventions=conventions)
 
+    def _space(self, schema: Schema, cells: Any, scale: str | None, scaled_on: int | None = None) -> Space:
+        given = Geometry(self.metric, self.feature_weights, self.p, self.covariance, self.n_jobs)
+        return Space.learn(schema, cells, scale, given, scaled_on)
+
     def _learn(self, schema: Schema, examples: Examples) -> Self:
         self._check(examples)
-        grid, row_weights = self._candidates(examples), self._row_weights(examples)
-        scaled = cache(lambda scale: Space.learn(schema, examples.cells, scale, self))
-        setting = grid.first()
+        freedom, row_weights = self._freedom(schema, examples), self._row_weights(examples)
+        scaled = cache(lambda scale: self._space(schema, examples.cells, scale))
         trials: list[Trial] = []
-        if grid.needs_search() and len(examples.targets) > 1:
-            judge = self._judge(examples)
-            setting, trials = LeaveOneOut(
-                grid, scaled, examples, row_weights, judge, self.random_state
-            ).choose()
-        self._hold(scaled(setting.scale), examples, row_weights, setting)
+        if freedom.learns_weights or freedom.blends or freedom.adjusts:
+            with one_blas_thread():
+                design, trials = Study(
+                    examples, row_weights, freedom, scaled, self._judge, self.random_state
+                ).design()
+        else:
+            grid, setting = freedom.grid, freedom.grid.first()
+            if grid.needs_search() and len(examples.targets) > 1:
+                judge = self._judge(examples)
+                setting, trials = LeaveOneOut(
+                    grid, scaled, examples, row_weights, judge, self.random_state
+                ).choose()
+            design = Design(scaled(setting.scale), setting)
+        self._keep(Fitted.hold(design, examples, row_weights))
         self.cv_results_ = as_columns(trials)
         return self
 
     def _add(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
-        space, examples, _, setting, memory = self._fitted()
+        fitted = self._fitted()
+        design, space, before = fitted.design, fitted.design.space, fitted.examples
         cells = space.schema.read(X)
         if not len(cells) and not len(y):
             return self
@@ -181,26 +223,20 @@ class Predictor(BaseEstimator):
             cells = schema.read(X)
         conventions = Conventions(self.decimal) if self.decimal else schema.conventions
         added = Examples.read(cells, y, sample_weight, numeric=self.numeric, conventions=conventions)
-        examples = (examples if classes is None else examples.with_classes(classes)).joined(added)
+        examples = (before if classes is None else before.with_classes(classes)).joined(added)
         self._check(examples)
-        row_weights = self._row_weights(examples)
-        if schema is space.schema:
-            memory = memory.joined(space.points(added.cells, setting.metric))
-            self._hold(space, examples, row_weights, setting, memory)
-        else:  # New categories need new coordinates, in every point.
-            space = Space.learn(schema, examples.cells, setting.scale, self, space.scaled_on)
-            self._hold(space, examples, row_weights, setting)
+        row_weights, design = self._row_weights(examples), design.admitting(examples)
+        if schema is not space.schema:  # New categories need new coordinates, in every point.
+            design = design.relaid(self._space(schema, examples.cells, space.scale, space.scaled_on))
+        if design.space is space and design.trend is fitted.design.trend:
+            self._keep(fitted._replace(design=design).grown(added.cells, examples, row_weights))
+        else:
+            self._keep(Fitted.hold(design, examples, row_weights))
         return self
 
-    def _hold(
-        self,
-        space: Space,
-        examples: Examples,
-        row_weights: np.ndarray | None,
-        setting: Setting,
-        memory: Memory | None = None,
-    ) -> None:
-        memory = memory or Memory(space, space.points(examples.cells, setting.metric), setting.metric)
-        self._state = Fitted(space, examples, row_weights, setting, memory)
+    def _keep(self, fitted: Fitted) -> None:
+        self._state, setting, blend = fitted, fitted.design.setting, fitted.design.blend
         self.scale_, self.metric_, self.n_neighbors_ = setting.scale, setting.metric, setting.k or "all"
-        self.weights_, self.width_ = setting.weighting
+        self.weights_, self.width_ = (
+            ("blend", 0.0) if blend and blend.members[:, :2].any() else setting.weighting
+        )

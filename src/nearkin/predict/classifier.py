@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from nearkin.predict.base import Predictor
 from nearkin.predict.examples import Examples
+from nearkin.predict.fitted import Fitted
 from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.predict.scores import brier
 from nearkin.predict.tuning import Judge
@@ -29,7 +30,7 @@ class Classifier(ClassifierMixin, Predictor):
         How a neighbour's vote falls with its distance.
     scale : "auto", "standard", "minmax", "robust", "quantile" or None
     feature_weights : "auto", None, or numbers by column name
-        They multiply the scaled columns.
+        They multiply the scaled columns. By default they are learned.
     class_weight : None, "balanced", or numbers by label
     ids : "auto", None, or the columns that name rows
     features : None for all the other columns, or the only ones to use
@@ -43,7 +44,8 @@ class Classifier(ClassifierMixin, Predictor):
     classes_ : the labels, ascending
     columns_ : what became of each input column, and why
     scale_, metric_, n_neighbors_, weights_, width_ : the settings in force
-    cv_results_ : every setting that was tried, with its leave-one-out loss
+    feature_importances_ : each input column's share of the distance
+    cv_results_ : every single setting that was tried, with its leave-one-out loss
     """
 
     kind, numeric = "Classifier", False
@@ -91,15 +93,13 @@ class Classifier(ClassifierMixin, Predictor):
         return self._learn(schema, examples if classes is None else examples.with_classes(classes))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's share of the vote: an array of shape (rows, classes), in the order of `classes_`."""
-        fitted = self._fitted()
-        return fitted.answer(X, lambda found: _vote(found, fitted.examples))
+        """Each class's probability: an array of shape (rows, classes), in the order of `classes_`."""
+        return _probabilities(self._fitted(), X)
 
     def predict(self, X: Any) -> Any:
-        """The class with the most votes; of tied classes the nearer, then the first."""
+        """The likeliest class; of tied classes the nearer, then the first."""
         fitted = self._fitted()
-        codes = fitted.answer(X, lambda found: _vote(found, fitted.examples).argmax(axis=1))
-        return like_input(X, _classes(fitted.examples)[codes])
+        return like_input(X, _classes(fitted.examples)[_probabilities(fitted, X).argmax(axis=1)])
 
     def _check(self, examples: Examples) -> None:
         classes = _classes(examples)
@@ -132,6 +132,13 @@ class Classifier(ClassifierMixin, Predictor):
 def _classes(examples: Examples) -> np.ndarray:
     assert examples.classes is not None
     return examples.classes
+
+
+def _probabilities(fitted: Fitted, X: Any) -> np.ndarray:
+    cells, calibration = fitted.design.space.read(X), fitted.design.calibration
+    if calibration is None:
+        return fitted.answer(fitted.points(cells), lambda found, _: _vote(found, fitted.examples))
+    return calibration.probabilities(fitted.blended(cells))
 
 
 def _vote(found: Neighbourhoods, examples: Examples) -> np.ndarray:

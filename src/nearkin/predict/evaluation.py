@@ -5,17 +5,22 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 
+from nearkin.metrics.inputs import is_sparse
 from nearkin.predict import splits
 from nearkin.predict.base import Predictor
 from nearkin.predict.examples import Examples
-from nearkin.predict.scores import Evaluation, class_estimates, number_estimates
+from nearkin.predict.leaks import giveaway_columns, repeated_rows
+from nearkin.predict.scores import Evaluation, HeldOut, class_estimates, number_estimates
+from nearkin.predict.tuning import error_curves
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import task
-from nearkin.tables import Cells, Conventions, Encoder, Schema, read_target
+from nearkin.search.space import Geometry, Space
+from nearkin.tables import Cells, Conventions, Schema, read_target
 from nearkin.tables.inputs import as_table
 
 PENALTIES = np.logspace(-3, 4, 8)
@@ -54,7 +59,7 @@ def evaluate(
         split = splits.at_random(np.zeros(len(units)) if model.numeric else examples.targets, folds, rng)
 
     answers: dict[str, list[np.ndarray]] = {"model": [], "linear": [], "trivial": []}
-    settings = []
+    settings, importances, curves = [], [], []
     with task("Evaluating", len(split.folds)) as advance:
         for train, held_out in split.folds:
             known, queries = examples.take(train), examples.cells.take(held_out)
@@ -65,14 +70,28 @@ def evaluate(
             answers["linear"].append(_linear(schema, known, queries))
             answers["trivial"].append(_trivial(known, queries))
             settings.append(fitted.settings())
+            importances.append(fitted.feature_importances_)
+            curves.append(error_curves(fitted.cv_results_, fitted.scale_, fitted.metric_))
             advance(1)
     scored = np.concatenate([held_out for _, held_out in split.folds])
-    return _summary(answers, examples.take(scored), units[scored], split.description, settings)
+    truth, predicted = examples.take(scored), np.concatenate(answers["model"])
+    shares = zip(schema.columns, np.mean(importances, axis=0).tolist(), strict=True)
+    pictured = HeldOut(
+        truth.targets,
+        predicted if model.numeric else predicted.argmax(axis=1),
+        None if truth.classes is None else truth.classes.tolist(),
+        {column.name: share for column, share in shares if column.is_feature},
+        curves[0],
+    )
+    points = _standard_space(schema, examples).points(examples.cells, "euclidean")
+    doubts = giveaway_columns(schema, examples, split.folds) + repeated_rows(
+        points, examples.targets, split.folds
+    )
+    job, measure, scores, gains = _scores(answers, truth, units[scored])
+    return Evaluation(job, len(scored), split.description, scores, measure, gains, settings, doubts, pictured)
 
 
-def _summary(
-    answers: dict[str, list[np.ndarray]], truth: Examples, units: np.ndarray, split: str, settings: list[Any]
-) -> Evaluation:
+def _scores(answers: dict[str, list[np.ndarray]], truth: Examples, units: np.ndarray) -> tuple[Any, ...]:
     job, measure, estimate = (
         ("regress", "rmse", number_estimates)
         if truth.classes is None
@@ -90,7 +109,7 @@ def _summary(
     for baseline in ("linear", "trivial"):
         ours, theirs = found["model"][measure], found[baseline][measure]
         gains[baseline] = (theirs.minus(ours) if job == "regress" else ours.minus(theirs)).score(units)
-    return Evaluation(job, len(units), split, scores, measure, gains, settings)
+    return job, measure, scores, gains
 
 
 def _trivial(known: Examples, queries: Cells) -> np.ndarray:
@@ -100,20 +119,39 @@ def _trivial(known: Examples, queries: Cells) -> np.ndarray:
     return np.tile(totals / totals.sum(), (len(queries), 1))
 
 
+def _standard_space(schema: Any, examples: Examples) -> Space:
+    return Space.learn(schema, examples.cells, "standard" if isinstance(schema, Schema) else None, Geometry())
+
+
 def _linear(schema: Schema, known: Examples, queries: Cells) -> np.ndarray:
     """Ridge or logistic regression on standardised columns, whatever scales the model was given."""
     if np.ptp(known.targets) == 0:
         return _trivial(known, queries)
-    encoder = Encoder.learn(schema, known.cells, scale="standard")
+    space = _standard_space(schema, known)
+    points, asked = (space.points(cells, "euclidean") for cells in (known.cells, queries))
+    if is_sparse(points):
+        points, asked = _without_empty_columns(points, asked)
     weights = None if known.weights is None else known.weights / known.weights.mean()
-    data = (encoder.points(known.cells), known.targets, weights)
+    data = (points, known.targets, weights)
     if known.classes is None:
-        return RidgeCV(PENALTIES).fit(*data).predict(encoder.points(queries))
+        return (Ridge() if is_sparse(points) else RidgeCV(PENALTIES)).fit(*data).predict(asked)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        logistic = LogisticRegression(max_iter=300).fit(*data)
+        logistic = LogisticRegression(C=10 if is_sparse(points) else 1, max_iter=300).fit(*data)
     shares = np.zeros((len(queries), len(known.classes)))
-    shares[:, logistic.classes_] = logistic.predict_proba(encoder.points(queries))
+    shares[:, logistic.classes_] = logistic.predict_proba(asked)
     return shares
+
+
+def _without_empty_columns(*matrices: Any) -> list[Any]:
+    """Words are hashed to far more columns than scikit-learn could hold coefficients for."""
+    used = np.unique(np.concatenate([matrix.indices for matrix in matrices]))
+    return [
+        csr_array(
+            (m.data, used.searchsorted(m.indices).astype(np.int32), m.indptr.astype(np.int32)),
+            (m.shape[0], max(len(used), 1)),
+        )
+        for m in matrices
+    ]
 
 
 def _column(X: Any, schema: Schema, given: Any, examples: Examples) -> Any:

@@ -8,6 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
+from nearkin.search.space import cells_from_state
 from nearkin.storage import State
 from nearkin.tables import Cells, Conventions, read_target
 from nearkin.tables.spelling import category_key
@@ -82,7 +83,7 @@ class Examples(NamedTuple):
             later = later._among(ours.classes)
         unweighted = ours.weights is None and later.weights is None
         return ours._replace(
-            cells=Cells.concatenate([ours.cells, later.cells]),
+            cells=type(ours.cells).concatenate([ours.cells, later.cells]),
             targets=np.concatenate([ours.targets, later.targets]),
             weights=None if unweighted else np.concatenate([ours.weights_or_ones(), later.weights_or_ones()]),
             positions=np.concatenate([ours.positions, later.positions + ours.offered]),
@@ -110,7 +111,7 @@ class Examples(NamedTuple):
         classes = (
             np.array(state["classes"], object) if isinstance(state["classes"], list) else state["classes"]
         )
-        return cls(**state)._replace(cells=Cells.from_state(state["cells"]), classes=classes)
+        return cls(**state)._replace(cells=cells_from_state(state["cells"]), classes=classes)
 
 
 def _number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

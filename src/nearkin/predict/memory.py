@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from nearkin.predict.neighbours import Neighbourhoods, Shortlist, settle_ties
-from nearkin.predict.space import Space, distinct, magnitudes
+from nearkin.predict.point_sets import distinct, magnitudes, stacked
 from nearkin.runtime.progress import task
 from nearkin.runtime.threads import run_chunks
+from nearkin.search.space import Space
 
 MOST_FOUND = 2_000_000  # Points that one search may return, over all its queries.
 MOST_LISTED = 100_000  # Neighbourhoods that one thread lists at a time.
@@ -31,41 +32,44 @@ class Memory:
         grown = copy(self)
         grown.index = copy(self.index)  # Shares what is built so far, which `add` never edits.
         grown.index.add(points)
-        grown.points, grown.groups = np.concatenate([self.points, points]), self.groups.joined(groups)
+        grown.points, grown.groups = stacked(self.points, points), self.groups.joined(groups)
         grown.crowded = grown._has_crowd()
         return grown
 
     def answer(
-        self, queries: Any, k: int | None, decide: Callable[[Neighbourhoods], np.ndarray]
+        self, queries: Any, k: int | None, decide: Callable[[Neighbourhoods, Any], np.ndarray]
     ) -> np.ndarray:
-        """Hand the queries' k nearest rows (None: all rows) to `decide`, in batches; gather its answers."""
-        if not len(queries):
-            return decide(Neighbourhoods.of_objects([]))
-        if not self.crowded or len(queries) == 1:
+        """Hand the queries' k nearest rows (None: all) and points to `decide`, in batches; gather its answers."""
+        if not queries.shape[0]:
+            return decide(Neighbourhoods.of_objects([]), queries)
+        if not self.crowded or queries.shape[0] == 1:
             return self._answer(queries, k, decide)
         unique, copies = distinct(queries)
-        source = np.empty(len(queries), np.int64)
-        source[copies.rows] = np.arange(len(unique)).repeat(np.diff(copies.starts))
+        source = np.empty(queries.shape[0], np.int64)
+        source[copies.rows] = np.arange(unique.shape[0]).repeat(np.diff(copies.starts))
         return self._answer(unique, k, decide)[source]
 
     def _has_crowd(self) -> bool:
-        return len(self.groups.rows) >= len(self.points) + CROWD and np.diff(self.groups.starts).max() > CROWD
+        return (
+            len(self.groups.rows) >= self.points.shape[0] + CROWD
+            and np.diff(self.groups.starts).max() > CROWD
+        )
 
     def _answer(
-        self, queries: Any, k: int | None, decide: Callable[[Neighbourhoods], np.ndarray]
+        self, queries: Any, k: int | None, decide: Callable[[Neighbourhoods, Any], np.ndarray]
     ) -> np.ndarray:
         pieces: list[tuple[np.ndarray, np.ndarray]] = []
 
         def settle(batch: np.ndarray, shortlist: Shortlist, complete: np.ndarray) -> None:
             def work(start: int, stop: int) -> None:
                 chosen = complete[start:stop]
-                pieces.append((batch[chosen], decide(shortlist.neighbours(chosen))))
+                pieces.append((batch[chosen], decide(shortlist.neighbours(chosen), queries[batch[chosen]])))
 
             step = max(1, MOST_LISTED // int(shortlist.sizes.max()))
             run_chunks(work, len(complete), step, self.space.n_jobs, "Voting")
             advance(len(complete))
 
-        with task("Predicting", len(queries)) as advance:
+        with task("Predicting", queries.shape[0]) as advance:
             for found in self._shortlists(queries, k):
                 settle(*found)
         if len(pieces) == 1:
@@ -77,15 +81,17 @@ class Memory:
 
     def _shortlists(self, queries: Any, k: int | None) -> Iterator[tuple[np.ndarray, Shortlist, np.ndarray]]:
         """Yield a batch of queries, its shortlist, and which of the batch have their whole tie in it."""
-        count = len(self.points)
+        count = self.points.shape[0]
         width = count if k is None else min(count, k + 2 + k // 4)
-        pending = np.arange(len(queries))
+        pending = np.arange(queries.shape[0])
         while True:
             unfinished = []
             step = max(1, MOST_FOUND // width)
             for start in range(0, len(pending), step):
                 batch = pending[start : start + step]
-                shortlist = self._search(queries if len(batch) == len(queries) else queries[batch], k, width)
+                shortlist = self._search(
+                    queries if len(batch) == queries.shape[0] else queries[batch], k, width
+                )
                 complete = (shortlist.ends < width) | (width == count)
                 if complete.any():
                     yield batch, shortlist, complete.nonzero()[0]

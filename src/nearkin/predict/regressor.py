@@ -1,5 +1,6 @@
 """Predict a number by combining the targets of the nearest rows."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,15 @@ from sklearn.base import RegressorMixin
 from nearkin.predict.base import Predictor
 from nearkin.predict.combine import COMBINERS, combiner, takes_weights
 from nearkin.predict.examples import Examples
+from nearkin.predict.fitted import Fitted
+from nearkin.predict.learning.calibration import Conformal
 from nearkin.predict.neighbours import Neighbourhoods
-from nearkin.predict.options import check_choice
-from nearkin.predict.space import is_auto
-from nearkin.predict.tuning import Grid, Judge, name_of
-from nearkin.tables import like_input
+from nearkin.predict.options import Freedom, candidates, check_choice, freedom_of
+from nearkin.predict.study import ENOUGH_HELD_OUT, folds_of
+from nearkin.predict.tuning import Judge, name_of
+from nearkin.runtime.errors import InputError
+from nearkin.search.space import is_auto
+from nearkin.tables import Schema, like_input
 
 
 class Regressor(RegressorMixin, Predictor):
@@ -20,8 +25,9 @@ class Regressor(RegressorMixin, Predictor):
 
     The parameters and attributes are those of `Classifier`, without the classes, and with:
 
-    combine : "auto", "mean", "median", "min", "max" or a function
-        The function gets one query's neighbours as `f(targets)` or `f(targets, weights)`.
+    combine : "auto", "linear", "mean", "median", "min", "max" or a function
+        "linear" adjusts each neighbour for how it differs from the query. A function gets one
+        query's neighbours as `f(targets)` or `f(targets, weights)`.
     """
 
     kind, numeric = "Regressor", True
@@ -51,23 +57,71 @@ class Regressor(RegressorMixin, Predictor):
 
     def predict(self, X: Any) -> Any:
         """One number for each row of `X`."""
-        fitted, combine = self._fitted(), combiner(self._combine())
-        return like_input(
-            X, fitted.answer(X, lambda found: combine(found, fitted.examples.targets[found.rows]))
+        return like_input(X, self._predicted(self._fitted(), X))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """The low and high ends, in the shape (rows, 2), of intervals that hold the truth this often.
+
+        They are conformal: sized by the misses on held-out rows, and wider where the neighbours are far or disagree.
+        """
+        if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
+            raise InputError(f"coverage is {coverage!r}. Give a share between 0 and 1, such as 0.9.")
+        fitted = self._fitted()
+        cells = fitted.design.space.read(X)
+        predicted = self._predicted(fitted, cells)
+        half_widths = self._conformal(fitted).half_widths(fitted.surroundings(cells), predicted, coverage)
+        ends = np.column_stack([predicted - half_widths, predicted + half_widths])
+        # A target that was never negative, such as a price, is taken to stay so.
+        return (
+            np.maximum(ends, np.minimum(predicted, 0)[:, None])
+            if fitted.examples.targets.min() >= 0
+            else ends
         )
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"combine": name_of(self._combine())}
+        blend = self._fitted().design.blend
+        is_adjusted = blend is not None and bool(len(blend.coordinates) or blend.trend_shares.any())
+        return super().settings() | {"combine": "linear" if is_adjusted else name_of(self._combine())}
+
+    def _predicted(self, fitted: Fitted, X: Any) -> np.ndarray:
+        cells, calibration = fitted.design.space.read(X), fitted.design.calibration
+        if calibration is not None:
+            return calibration.numbers(fitted.blended(cells)[:, 0])
+        combine, targets = combiner(self._combine()), fitted.examples.targets
+        return fitted.answer(fitted.points(cells), lambda found, _: combine(found, targets[found.rows]))
+
+    def _conformal(self, fitted: Fitted) -> Conformal:
+        """From `fit` if it held rows out. Otherwise some are held out now, from the same design."""
+        if fitted.design.conformal is None and "conformal" not in fitted.memo:
+            examples, weights, setting = fitted.examples, fitted.row_weights, fitted.design.setting
+            count = len(examples.targets)
+            if count < 2:
+                raise InputError("One row says nothing of how wrong a prediction can be. Fit on more rows.")
+            order, parts = np.random.default_rng(0).permutation(count), []
+            for known, held_out in (map(order.take, fold) for fold in folds_of(count, ENOUGH_HELD_OUT)):
+                design = fitted.design._replace(
+                    setting=setting._replace(k=setting.k and min(setting.k, len(known)))
+                )
+                rest = Fitted.hold(design, examples.take(known), None if weights is None else weights[known])
+                cells = examples.cells.take(held_out)
+                parts.append(
+                    (rest.surroundings(cells), self._predicted(rest, cells), examples.targets[held_out])
+                )
+            fitted.memo["conformal"] = Conformal.learn(*map(np.concatenate, zip(*parts, strict=True)))
+        return fitted.design.conformal or fitted.memo["conformal"]
 
     def _combine(self) -> Any:
-        check_choice("combine", self.combine, COMBINERS)
-        return "mean" if is_auto(self.combine) else self.combine
+        """How the targets, adjusted or not, are combined."""
+        check_choice("combine", self.combine, [*COMBINERS, "linear"])
+        return "mean" if self.combine in ("auto", "linear") else self.combine
 
-    def _candidates(self, examples: Examples) -> Grid:
-        grid, combine = super()._candidates(examples), self._combine()
+    def _freedom(self, schema: Schema, examples: Examples) -> Freedom:
+        grid, combine = candidates(self, schema, examples.cells), self._combine()
         if is_auto(self.weights) and not takes_weights(combine):
             grid = grid._replace(curves=("uniform",))
-        return grid._replace(calls_python=True) if callable(combine) else grid
+        if callable(combine):
+            grid = grid._replace(calls_python=True)
+        return freedom_of(self, grid, examples.cells, examples.targets, self.combine)
 
     def _judge(self, examples: Examples) -> Judge:
         combine, targets = combiner(self._combine()), examples.targets

@@ -1,6 +1,6 @@
 """Scores of held-out predictions, each with its uncertainty, and how they print."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from textwrap import fill
 from typing import Any, NamedTuple
 
@@ -83,6 +83,16 @@ def number_estimates(predicted: np.ndarray, truth: np.ndarray, weights: np.ndarr
     return estimates
 
 
+class HeldOut(NamedTuple):
+    """What the pictures of an evaluation are drawn from."""
+
+    truth: np.ndarray  # Numbers, or places in `classes`.
+    predicted: np.ndarray
+    classes: list[Any] | None
+    importances: dict[str, float]
+    curves: dict[str, dict[int, float]]
+
+
 @dataclass(frozen=True, repr=False)
 class Evaluation:
     """What `evaluate` found. Print it, or call `to_dict`."""
@@ -97,30 +107,46 @@ class Evaluation:
     """By baseline: how much better the model does on `measure`, on the same rows."""
     settings: list[dict[str, Any]]
     """What each fold chose."""
+    warnings: list[str]
+    """Reasons to doubt the scores: duplicate rows across folds, or a column that gives the target away."""
+    held_out: HeldOut = field(compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "held_out"}
 
     def __repr__(self) -> str:
-        classify = self.task == "classify"
-        names = {
-            "model": "nearkin",
-            "linear": "Logistic regression" if classify else "Ridge regression",
-            "trivial": "Always the commonest class" if classify else "Always the mean",
-        }
-        table = [["", *(TITLES[measure] for measure in self.scores["model"])]]
-        for key, name in names.items():
-            table.append([name, *(_written(measure, score) for measure, score in self.scores[key].items())])
+        table = self.table()
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = [
             "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in table
         ]
-        verdicts = [
-            self._verdict(names[key].lower().removeprefix("always "), gain)
+        warnings = ["\n" + fill(f"Warning: {warning}", 100) for warning in self.warnings]
+        return "\n".join([fill(self.heading(), 100), "", *lines, "", *self.verdicts(), *warnings])
+
+    def heading(self) -> str:
+        return f"Scored on {self.rows:,} held-out rows: {self.split}. ± spans a 95% interval."
+
+    def table(self) -> list[list[str]]:
+        """The header, then a row for the model and one for each baseline."""
+        rows = (
+            [name, *(_written(*pair) for pair in self.scores[key].items())]
+            for key, name in self._names().items()
+        )
+        return [["", *(TITLES[measure] for measure in self.scores["model"])], *rows]
+
+    def verdicts(self) -> list[str]:
+        return [
+            self._verdict(self._names()[key].lower().removeprefix("always "), gain)
             for key, gain in self.gains.items()
         ]
-        heading = f"Scored on {self.rows:,} held-out rows: {self.split}. ± spans a 95% interval."
-        return "\n".join([fill(heading, 100), "", *lines, "", *verdicts])
+
+    def _names(self) -> dict[str, str]:
+        classify = self.task == "classify"
+        return {
+            "model": "nearkin",
+            "linear": "Logistic regression" if classify else "Ridge regression",
+            "trivial": "Always the commonest class" if classify else "Always the mean",
+        }
 
     def _verdict(self, baseline: str, gain: Score) -> str:
         if abs(gain.value) <= gain.margin:

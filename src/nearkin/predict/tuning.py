@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.predict.examples import Examples
+from nearkin.predict.learning.weights import others
 from nearkin.predict.neighbours import Groups, Neighbourhoods, Shortlist, settle_ties
-from nearkin.predict.space import Space, canonical_order, magnitudes
+from nearkin.predict.point_sets import canonical_order, magnitudes
 from nearkin.predict.weighting import WIDTHS, Weighting
 from nearkin.runtime.threads import run_chunks
+from nearkin.search.space import Space
 
 K_GRID = (1, 2, 3, 4, 5, 7, 9, 12, 15, 20, 27, 36, 48, 64, 90, 128)
 MOST_QUERIES = 4000
@@ -86,10 +88,10 @@ class LeaveOneOut:
         default, *other_scales = self.grid.scales
         trials = [trial for metric in self.grid.metrics for trial in self.score(default, metric)]
         chosen = _best(trials)
-        others = [trial for scale in other_scales for trial in self.score(scale, chosen.setting.metric)]
-        if others and _clearly_better(_best(others), chosen):
-            chosen = _best(others)
-        return chosen.setting, trials + others
+        rescaled = [trial for scale in other_scales for trial in self.score(scale, chosen.setting.metric)]
+        if rescaled and _clearly_better(_best(rescaled), chosen):
+            chosen = _best(rescaled)
+        return chosen.setting, trials + rescaled
 
     def score(self, scale: str | None, metric: Any) -> list[Trial]:
         """Every k and weighting, from one search."""
@@ -118,9 +120,8 @@ class LeaveOneOut:
         points, shape = space.points(self.cells.take(self.order), metric), (len(self.queries), self.width)
         queries = points[: len(self.queries)]
         distances, found = space.build_index(points, metric).search(queries, k=self.width + 1)
-        others = found != np.arange(len(queries))[:, None]
-        others[others.all(axis=1), -1] = False  # The row's copies crowded it out of its own list.
-        distances, found = distances[others].reshape(shape), found[others].reshape(shape)
+        kept = others(found, np.arange(len(found)))
+        distances, found = distances[kept].reshape(shape), found[kept].reshape(shape)
         settle_ties(distances, magnitudes(queries))
         return distances, found
 
@@ -149,6 +150,17 @@ def as_columns(trials: list[Trial]) -> dict[str, np.ndarray]:
         "loss": np.array([trial.loss for trial in trials]),
         "error": np.array([trial.error for trial in trials]),
     }
+
+
+def error_curves(results: dict[str, np.ndarray], scale: Any, metric: Any) -> dict[str, dict[int, float]]:
+    """From `as_columns`: each weighting's error by k, at its best width. Empty if k was not open."""
+    curves: dict[str, dict[int, float]] = {}
+    chosen = (results["scale"] == name_of(scale)) & (results["metric"] == name_of(metric))
+    for i in sorted(np.flatnonzero(chosen), key=lambda i: (results["n_neighbors"][i], results["loss"][i])):
+        curves.setdefault(str(results["weights"][i]), {}).setdefault(
+            results["n_neighbors"][i].item(), float(results["error"][i])
+        )
+    return {name: errors for name, errors in curves.items() if len(errors) > 1}
 
 
 def name_of(choice: Any) -> str:

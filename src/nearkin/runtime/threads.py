@@ -6,14 +6,18 @@ under concurrent calls.
 
 import os
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from numbers import Integral
+from typing import Any
 
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import task
 
 _pool: ThreadPoolExecutor
+# The failures so far of each job, outermost first, that the running code is a chunk of.
+_failures: ContextVar[tuple[list[BaseException], ...]] = ContextVar("failures", default=())
 
 
 def _new_pool() -> None:
@@ -42,6 +46,16 @@ def thread_count(n_jobs: int | None = None) -> int:
     return max(1, cores + 1 + (n_jobs or -1))
 
 
+class _Abandoned(Exception):
+    """Ends a helper thread's work after another thread of the same job has failed or been interrupted."""
+
+
+def checkpoint() -> None:
+    """Stop here if the job that this thread works for has been abandoned. A long chunk calls this often."""
+    if any(_failures.get()):
+        raise _Abandoned
+
+
 def run_chunks(
     work: Callable[[int, int], object],
     total: int,
@@ -54,23 +68,30 @@ def run_chunks(
     The caller's thread takes chunks too, so Ctrl-C is noticed after one chunk, and nested calls
     cannot starve. A single chunk runs inline.
     """
+    checkpoint()
     if total <= step:
         work(0, total)
         return
     starts = deque(range(0, total, step))
+    failures: list[BaseException] = []
+    watched = (*_failures.get(), failures)
 
     def drain() -> None:
+        token = _failures.set(watched)
         try:
             while True:
                 try:
                     start = starts.popleft()
                 except IndexError:
                     return
+                checkpoint()
                 stop = min(start + step, total)
                 work(start, stop)
                 advance(stop - start)
+        except BaseException as failure:
+            failures.append(failure)
         finally:
-            starts.clear()  # After an error, the other threads stop at their next chunk.
+            _failures.reset(token)
 
     with task(label, total) as advance:
         helpers = []
@@ -78,8 +99,21 @@ def run_chunks(
             for _ in range(min(thread_count(n_jobs), len(starts)) - 1):
                 helpers.append(_pool.submit(drain))
             drain()
-        finally:
-            starts.clear()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+            wait([helper for helper in helpers if not helper.cancel()])
+        except BaseException as failure:  # Ctrl-C while starting or waiting.
+            failures.append(failure)
+    if failures:
+        raise failures[0]
+
+
+def each(
+    work: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None, label: str = "Working"
+) -> list[Any]:
+    """`work(item)` for every item, on several threads."""
+    results = [None] * len(items)
+
+    def chunk(start: int, stop: int) -> None:
+        results[start:stop] = map(work, items[start:stop])
+
+    run_chunks(chunk, len(items), 1, n_jobs, label)
+    return results

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nearkin.metrics.points import offsets_of
-from nearkin.runtime.threads import run_chunks, thread_count
+from nearkin.runtime.threads import checkpoint, run_chunks, thread_count
 from nearkin.search.best import VACANT, Best
 from nearkin.search.finders.base import Part
 from nearkin.search.results import Matches, Neighbors
@@ -92,23 +92,14 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
     plans = planner(job)
     costs = [plan.finder.query_cost(job.k, count) for plan in plans]
     threads = thread_count(job.n_jobs) if count * sum(costs) > SHORTEST_CHUNK else 1
-    stopped: list[bool] = []
 
     def fill(chunk: Job, share: Part) -> Best:
         queries, best = chunk.queries.as_queries(), Best.vacant(job.k, chunk.radii, chunk.own_rows)
-        try:
-            for (finder, source), cost in zip(plans, costs, strict=True):
-                calls = (
-                    math.ceil(cost * queries.n_rows / share.parts / LONGEST_CALL) if finder.divisible else 1
-                )
-                for call in range(calls):
-                    if not stopped:
-                        finder.fill(
-                            queries, best, source, Part(share.number * calls + call, share.parts * calls)
-                        )
-        except BaseException:
-            stopped.append(True)
-            raise
+        for (finder, source), cost in zip(plans, costs, strict=True):
+            calls = math.ceil(cost * queries.n_rows / share.parts / LONGEST_CALL) if finder.divisible else 1
+            for call in range(calls):
+                checkpoint()
+                finder.fill(queries, best, source, Part(share.number * calls + call, share.parts * calls))
         return best
 
     if count < FEW_QUERIES and threads > 1 and all(plan.finder.divisible for plan in plans):

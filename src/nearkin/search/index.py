@@ -61,6 +61,8 @@ class Index:
         By default, whatever is fastest for the data and the queries. All methods give the same answers.
     n_jobs : int
         The number of threads. By default, every core that `OMP_NUM_THREADS` allows.
+    options
+        Any others that the metric takes, such as `ranges` for "gower".
     """
 
     def __init__(
@@ -73,11 +75,14 @@ class Index:
         covariance: Any = None,
         method: str = "auto",
         n_jobs: int | None = None,
+        **options: Any,
     ) -> None:
         if n_jobs is not None:
             thread_count(n_jobs)
         self.method, self.n_jobs = method, n_jobs
-        self._metric = make_metric(metric, p=p, feature_weights=feature_weights, covariance=covariance)
+        self._metric = make_metric(
+            metric, p=p, feature_weights=feature_weights, covariance=covariance, **options
+        )
         if getattr(data, "shape", (None,))[:1] == (0,) or (isinstance(data, list | tuple) and not data):
             raise InputError("The data has no rows. Give at least one.")
         # Replaced whole and never edited, so a search in another thread sees one state throughout.

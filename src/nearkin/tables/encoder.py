@@ -75,7 +75,7 @@ class Encoder:
         ]
         spots, marks = np.concatenate(padded, axis=1) if padded else np.empty((2, 0, 1), np.intp)
         owned = np.concatenate(owners)
-        weights = None if feature_weights is None else _column_weights(schema, feature_weights)[owned]
+        weights = None if feature_weights is None else column_weights(schema, feature_weights)[owned]
         if weights is not None and not weights.any():
             raise InputError("Every feature has weight 0, so all rows would be alike. Give one a weight.")
         return cls(scaler, owned, weights, np.array(starts, np.intp), spots, marks)
@@ -89,7 +89,7 @@ class Encoder:
         if width == cells.numbers.shape[1] and rows * width <= 8 * CHUNK_VALUES:
             points = np.ascontiguousarray(self.scaler.apply(cells.numbers))
             return points if self.weights is None else points * self.weights
-        heights = self._heights_for(_power(metric, p))
+        heights = self._heights_for(metric_power(metric, p))
         points = np.zeros((rows, width))
         numbers = cells.numbers.shape[1]
 
@@ -116,19 +116,20 @@ class Encoder:
         if power not in self._heights:
             shares = [0.5 / n for n in range(1, self.marks.shape[1] + 1)]
             aside, *halves = (share ** (1 / power) for share in (1 - 0.5**power, *shares))
+            aside = math.nextafter(aside, 1) if power == 2 else aside  # So that the distance rounds to 1.
             self._heights[power] = np.array([0, 1, 0.5, aside, *halves])[self.marks]
         return self._heights[power]
 
     def to_state(self) -> State:
         arrays = {name: getattr(self, name) for name in ("owners", "weights", "starts", "spots", "marks")}
-        return {"scaler": self.scaler._asdict(), **arrays}
+        return {"scaler": self.scaler.to_state(), **arrays}
 
     @classmethod
     def from_state(cls, state: State) -> "Encoder":
-        return cls(**state | {"scaler": Scaler(**state["scaler"])})
+        return cls(Scaler(**state["scaler"]), **{key: state[key] for key in state.keys() - {"scaler"}})
 
 
-def _power(metric: Any, p: float | None) -> float:
+def metric_power(metric: Any, p: float | None) -> float:
     if isinstance(metric, str):
         return {"manhattan": 1.0, "chebyshev": math.inf, "minkowski": p or 2.0}.get(metric, 2.0)
     return float(metric) if isinstance(metric, Real) else 2.0
@@ -166,16 +167,16 @@ def _lay_out(counts: np.ndarray, name: str) -> tuple[int, np.ndarray]:
     return 1 + len(known) + BLOCK * blocks, layout
 
 
-def _column_weights(schema: Schema, given: Any) -> np.ndarray:
-    """One weight for each input column, from a mapping or from a sequence over all columns or the features."""
+def column_weights(schema: Schema, given: Any) -> np.ndarray:
+    """One weight for each input column, from a mapping, or a sequence over all columns or the features."""
     weights = np.ones(schema.width)
     features = [j for j, column in enumerate(schema.columns) if column.is_feature]
     if isinstance(given, Mapping) or hasattr(given, "items"):
         pairs = [(schema.position(name), weight) for name, weight in given.items()]
         for j in {j for j, weight in pairs if weight != 0}.difference(features):
             raise InputError(
-                f"Column {schema.columns[j].name!r} has a weight but is no feature ({schema.columns[j].reason}). "
-                "List it in features, or drop the weight."
+                f"Column {schema.columns[j].name!r} has a weight but is no feature "
+                f"({schema.columns[j].reason}). List it in features, or drop the weight."
             )
     elif np.ndim(given) == 1 and len(given) in (schema.width, len(features)):
         pairs = list(

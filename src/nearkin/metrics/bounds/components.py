@@ -6,17 +6,13 @@ however rough the components are.
 """
 
 import math
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from nearkin.metrics.bounds import Coder, Codes, Screen, SearchCost, in_blocks
 from nearkin.metrics.points import LANES, Points
+from nearkin.runtime.blas import one_blas_thread
 from nearkin.runtime.kernels import kernel
 from nearkin.runtime.tiles import BLOCK_ROWS, GROUP, store_scores
 from nearkin.runtime.vectors import lane_sum, load_first, nearest_whole, splat, store, widen
@@ -25,16 +21,6 @@ FEWEST_COLUMNS = 64
 WIDTHS = (16, 32, 48, 64, 96, 128, 192, 256)
 BASIS_UNIT = 32_000
 TRIAL_QUERIES = 64
-
-_blas = cache(ThreadpoolController)
-_blas_lock = threading.Lock()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """BLAS threads would ignore n_jobs, and spin on the cores that a search needs next."""
-    with _blas_lock, _blas().limit(limits=1, user_api="blas"):
-        yield
 
 
 class ComponentCoder:

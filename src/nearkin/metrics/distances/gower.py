@@ -16,6 +16,7 @@ from nearkin.metrics.inputs import is_sparse, refuse
 from nearkin.metrics.points import Dense, Points
 from nearkin.metrics.rules import SLACK, Rule
 from nearkin.metrics.vocabulary import number_symbols
+from nearkin.runtime.errors import InputError
 from nearkin.runtime.kernels import method
 from nearkin.runtime.vectors import Lanes, absolute, maximum, minimum, where
 from nearkin.storage import State
@@ -49,12 +50,12 @@ class CappedGaps(Rule):
 @dataclass(eq=False)
 class Gower(Metric):
     name = "gower"
-    options = ("feature_weights",)
+    options = ("feature_weights", "ranges")
 
     feature_weights: Any = None  # Once there is data: one for each coordinate.
     layout: State | None = None  # The state of the table's schema.
     lows: Any = None
-    ranges: Any = None
+    ranges: Any = None  # For the numbers and dates, in their order.
     symbols: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -76,7 +77,14 @@ class Gower(Metric):
             self.lows, highs = (
                 np.nan_to_num(extreme.reduce(cells.numbers)) for extreme in (np.fmin, np.fmax)
             )
-            self.ranges = np.where(highs > self.lows, highs - self.lows, 1.0)
+            ranges = highs - self.lows
+            if self.ranges is not None:
+                self.lows, ranges = np.zeros_like(ranges), np.asarray(self.ranges)
+            if ranges.shape != highs.shape or ranges.dtype.kind not in "iuf" or not (ranges >= 0).all():
+                raise InputError(
+                    f"ranges must be {len(highs)} numbers, 0 or more: one for each numeric column."
+                )
+            self.ranges = np.where(ranges > 0, ranges, 1.0)
         # Far outside the range, a value would overflow, and be taken for equal to any other that did.
         with np.errstate(over="ignore"):
             numbers = np.clip((cells.numbers - self.lows) / self.ranges, -1e300, 1e300)

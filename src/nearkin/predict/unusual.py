@@ -1,0 +1,76 @@
+"""Whether a query is unlike the training rows.
+
+Distance alone would miss much: softened tails, filled gaps and columns without weight all bring an
+odd row close. So the cells are checked too.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin.predict.fitted import Fitted
+from nearkin.tables import GAP, UNSEEN
+
+SAMPLE_POINTS = 2000
+FAR_QUANTILE, FAR_FACTOR = 0.995, 1.25
+RANGE_MARGIN = 0.5  # How far outside its training range, as a part of that range, a number may lie.
+RARELY_NEW = 0.01  # A new category is unusual where fewer of the rows than this have one of their own.
+
+
+class Assessment(NamedTuple):
+    percentiles: np.ndarray  # The share of training points that have a nearer neighbour than the query has.
+    is_far: np.ndarray
+    is_empty: np.ndarray
+    outside: np.ndarray  # For each number.
+    unseen: np.ndarray  # For each category.
+
+    @property
+    def is_unusual(self) -> np.ndarray:
+        return self.is_far | self.is_empty | self.outside.any(axis=1) | self.unseen.any(axis=1)
+
+
+class Familiar(NamedTuple):
+    """What the training rows are like."""
+
+    nearest: np.ndarray  # Some points' distances to the nearest other point, ascending.
+    lows: np.ndarray
+    highs: np.ndarray
+    is_closed: np.ndarray  # For each category: whether new levels are rare.
+    most_gaps: float
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> Self:
+        if "familiar" not in fitted.memo:
+            memory, cells = fitted.memory, fitted.examples.cells
+            count = memory.points.shape[0]
+            sample = memory.points[np.random.default_rng(0).permutation(count)[:SAMPLE_POINTS]]
+            nearest = np.sort(memory.index.search(sample, min(2, count)).distances[:, -1])
+            singles = [np.count_nonzero(np.bincount(codes - UNSEEN) == 1) for codes in cells.codes.T]
+            lows, highs = (extreme.reduce(cells.numbers) for extreme in (np.fmin, np.fmax))
+            is_closed = np.array(singles) < RARELY_NEW * len(cells)
+            fitted.memo["familiar"] = cls(nearest, lows, highs, is_closed, float(_gap_shares(cells).max()))
+        return fitted.memo["familiar"]
+
+    def assess(self, fitted: Fitted, cells: Any) -> Assessment:
+        distances = (
+            fitted.memory.index.search(fitted.points(cells), 1).distances[:, 0] if len(cells) else np.empty(0)
+        )
+        is_far = distances > FAR_FACTOR * np.quantile(self.nearest, FAR_QUANTILE)
+        if fitted.design.setting.metric in (
+            "cosine",
+            "jaccard",
+        ):  # These stop at 1, where rows share nothing.
+            is_far |= distances >= 1
+        gaps, margins = _gap_shares(cells), RANGE_MARGIN * (self.highs - self.lows)
+        return Assessment(
+            self.nearest.searchsorted(distances) / len(self.nearest),
+            is_far,
+            (gaps == 1) | (gaps > max(self.most_gaps, 0.5)),
+            (cells.numbers < self.lows - margins) | (cells.numbers > self.highs + margins),
+            (cells.codes == UNSEEN) & self.is_closed,
+        )
+
+
+def _gap_shares(cells: Any) -> np.ndarray:
+    gaps = np.hstack([np.isnan(cells.numbers), cells.codes == GAP, np.equal(cells.texts, None)])  # type: ignore[call-overload]
+    return gaps.sum(axis=1) / max(gaps.shape[1], 1)
