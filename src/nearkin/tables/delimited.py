@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
@@ -53,7 +53,7 @@ class Dialect(NamedTuple):
                 lines.append(line)
                 yield line
 
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         reader = csv.reader(remembered(), delimiter=self.separator, skipinitialspace=True, quoting=quoting)
         first = 1
         try:
@@ -178,16 +178,14 @@ def _even_rows(records: Iterator[Record], layout: Layout, ragged: str) -> Iterat
         if odd and ragged != "skip":
             raise _ragged(odd[0], least)
     if odd:
-        note(
-            f"Left out {counted(len(odd), 'row')} with the wrong number of cells, first on line {odd[0].line:,}."
-        )
+        note(f"Left out {counted(len(odd), 'row')} of the wrong length, first on line {odd[0].line:,}.")
     if footer:
         note(f"Left out {counted(len(footer), 'line')} below the table, from line {footer[0].line:,}.")
 
 
 def _is_remark(cells: list[str], width: int) -> bool:
     """A comment, or a lone cell of words such as "Source: survey of 2024"."""
-    return cells[0].startswith("#") or (
+    return cells[0].startswith(("#", "```")) or (
         len(cells) * 2 <= width and filled(cells) == 1 and " " in cells[0].strip()
     )
 
@@ -197,7 +195,7 @@ def _ragged(record: Record, width: int) -> InputError:
     remedy = (
         "Put quotes around any cell that holds the separator, or leave such rows out with --ragged skip"
         if count > width
-        else "Complete it, read the missing cells as gaps with --ragged fill, or leave it out with --ragged skip"
+        else "Complete it, add gaps with --ragged fill, or leave it out with --ragged skip"
     )
     return InputError(
         f"line {record.line:,} has {counted(count, 'cell')}, but the table has {counted(width, 'column')}. "
@@ -235,8 +233,10 @@ def _split_in_bulk(data: bytes, dialect: Dialect, layout: Layout, skipped: int) 
         blank = body.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
         if between not in ((body.width - 1) * rows for rows in (body.height, body.height - blank)):
             return None
-    if max(size or 0 for size in body.select(pl.all().str.len_bytes().max()).row(0)) > LONGEST_CELL:
+    cells = pl.all().str
+    if max(size or 0 for size in body.select(cells.len_bytes().max()).row(0)) > LONGEST_CELL:
         return None
-    if quoted or b" " in data or (separator != b"\t" and b"\t" in data) or not data.isascii():
-        body = body.select(pl.all().str.strip_chars().replace("", None))
-    return body
+    padded = body.select((cells.starts_with(" ") | cells.ends_with(" ") | (cells.len_bytes() == 0)).any())
+    return body.with_columns(
+        pl.col(column.name).str.strip_chars().replace("", None) for column in padded if column.item()
+    )

@@ -52,7 +52,7 @@ def read_table(
     typed = []
     for column, values in learn_columns(as_table(text), text.columns, ["auto"] * text.width, conventions):
         cells = text[column.name]
-        if column.kind == "boolean" and column.levels[1].lower() == "true":
+        if values is not None and column.kind == "boolean" and column.levels[1].lower() == "true":
             typed.append(restore_column(column, values) == column.levels[1])
         elif values is None or column.padded:
             typed.append(cells.clear(len(cells)) if values is None else cells)
@@ -166,9 +166,10 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
     match = from_bytes(data, cp_isolation=allowed, threshold=100, preemptive_behaviour=False).best()
     if match is not None:
         data = data.removeprefix(codecs.BOM_UTF8) if match.encoding == "utf_8" else str(match).encode()
-    if match is None or b"\0" in data[:4096]:
+    if match is None or data.count(b"\0", 0, 4096) * 10 > len(data[:4096]):
         expected = encoding or "UTF-8, UTF-16 or Windows-1252"
         raise InputError(f"it is not text in {expected}, nor xlsx or Parquet. Save it as CSV in UTF-8.")
+    data = data.replace(b"\0", b"") if b"\0" in data else data  # Fixed-width exports pad with it.
     return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
@@ -187,7 +188,10 @@ def _read_sheet(data: bytes, header: bool | str, sheet: str | None) -> "pl.DataF
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"it has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}")
         names = book.sheet_names if sheet is None else [sheet]
-        heads = [book.load_sheet(name, header_row=None, n_rows=HEAD_ROWS, dtypes="string") for name in names]
+        heads = [
+            book.load_sheet(name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
+            for name in names
+        ]
         # The first sheet that holds a table, since a cover sheet has a few lines in one column.
         head = max(
             heads,
@@ -195,7 +199,8 @@ def _read_sheet(data: bytes, header: bool | str, sheet: str | None) -> "pl.DataF
         )
         if sum(other.height > 0 for other in heads) > 1:
             note(
-                f"Read the sheet {head.name!r}, one of {len(heads)}. Choose another with --sheet (in Python, sheet=)."
+                f"Read the sheet {head.name!r}, one of {len(heads)}. "
+                "Choose another with --sheet (in Python, sheet=)."
             )
         layout = find_layout([[cell or "" for cell in row] for row in head.to_polars().rows()], header)
         body = book.load_sheet(

@@ -4,21 +4,24 @@ import re
 
 import numpy as np
 
-_KEYS = frozenset({"id", "pid", "uid", "uuid", "guid", "sku", "isbn", "ssn", "rowid", "rownames", "idx"})
-_THINGS = frozenset(
-    "account case client customer employee invoice item member movie obs observation order passenger patient "
-    "person product record respondent row sample serial student subject ticket transaction user".split()
+
+def _vocabulary(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_KEYS = _vocabulary("id pid uid uuid guid sku isbn ssn rowid rownames idx")
+_THINGS = _vocabulary(
+    "account case client customer employee invoice item member movie obs observation order passenger "
+    "patient person product record respondent row sample serial student subject ticket transaction user"
 )
-_TAGS = frozenset({"no", "nr", "num", "number", "code", "key", "ref", "index"})
-_NAMES = frozenset({"name", "names", "surname", "email", "url", "phone", "filename"})
-_QUANTITIES = frozenset(
-    "age amount cost count date day days depth distance dose epoch height hour hours income length level minute "
-    "month period price quarter rank salary score second size step t temp temperature time timestamp total value "
-    "week weight width x y year years yr z".split()
+_TAGS = _vocabulary("no nr num number code key ref index")
+_NAMES = _vocabulary("name names surname email url phone filename")
+_QUANTITIES = _vocabulary(
+    "age amount cost count date day days depth distance dose epoch height hour hours income length level "
+    "minute month period price quarter rank salary score second size step t temp temperature time "
+    "timestamp total value week weight width x y year years yr z"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|#")
-# A quick, generous test, so that wide numeric tables need no look at most names.
-MAYBE_KEY = re.compile("|".join(sorted(_KEYS | _THINGS | _TAGS | _NAMES | {"#", "unnamed"})), re.IGNORECASE)
 
 
 def _words(name: str) -> list[str]:
@@ -65,7 +68,7 @@ def why_numbers_name_rows(name: str, values: np.ndarray) -> str:
     keyed, suggestive = is_key_name(name), _is_suggestive(name)
     if not keyed and not (0.9 * rows <= span <= (100 if suggestive else 2) * rows):
         return ""
-    different = 1 + np.count_nonzero(np.diff(np.sort(values)))
+    different = 1 + int(np.count_nonzero(np.diff(np.sort(values))))
     if keyed:
         return "named like an identifier, and its values are distinct" if nearly_all(different, rows) else ""
     if different < 0.98 * rows or not _QUANTITIES.isdisjoint(_words(name)):

@@ -95,7 +95,8 @@ class _Pandas(Table):
         self.column = lambda j: as_raw(frame.iloc[:, j])
 
     def matrix(self) -> np.ndarray | None:
-        numeric = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(self.frame.dtypes))
+        kinds = set(self.frame.dtypes.tolist())
+        numeric = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds)
         return self.frame.to_numpy() if numeric else None
 
     def few_rows(self) -> Sequence[Sequence[object]] | None:

@@ -55,10 +55,23 @@ def find_layout(head: Sequence[Row], header: bool | str) -> Layout:
     if header == "auto":
         header = not _is_data(row, [row for _, row in rows[first + 1 :]])
         if not header:
-            note(
-                "The first row looks like data, not names, so the columns are named column_1, column_2 and so on."
-            )
-    return Layout(at + 1, [cell.strip() for cell in row], len(row)) if header else Layout(at, None, len(row))
+            note("The first row looks like data, not names, so the columns are named column_1 and so on.")
+    if not header:
+        return Layout(at, None, len(row))
+    if len(rows) > first + 3 and _is_units(rows[first + 1][1], [row for _, row in rows[first + 2 :]]):
+        at = rows[first + 1][0]
+        note("Left out the row below the header, which holds units or descriptions, not values.")
+    return Layout(at + 1, [cell.strip() for cell in row], len(row))
+
+
+def _is_units(row: Row, below: list[Row]) -> bool:
+    """Whether a row has words where the rest have values, and neither a value nor an identity of its own."""
+    if len(row) != len(below[0]) or any(
+        parse_number(cell) or parse_date(cell) for cell in row[:_JUDGED_COLUMNS]
+    ):
+        return False
+    words = {fold(row[j]) for j in _value_columns(below)} - GAP_WORDS
+    return len(words) >= (1 if fold(row[0]) in GAP_WORDS else 2)
 
 
 def _usual_length(rows: list[tuple[int, Row]]) -> int:
@@ -169,7 +182,5 @@ def _distinct_names(given: list[str]) -> list[str]:
             name = f"{base}_{copies[base] + 1}"
         names[name] = None
     if twice := [title for title in copies if title in taken]:
-        note(
-            f"More than one column is named {twice[0]!r}. The later ones are numbered: {twice[0]}_2 and so on."
-        )
+        note(f"More than one column is named {twice[0]!r}. The next is now {twice[0]}_2.")
     return list(names)

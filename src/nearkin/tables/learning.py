@@ -43,8 +43,11 @@ def learn_columns(
     or an identifier, and "spare" for an identifier or nothing.
     """
     rows, strays = table.shape[0], Strays()
+    thorough = conventions.decimal == ","
     raws = [None if role == "unused" else table.column(j) for j, role in enumerate(roles)]
-    surveys = each_column(lambda j: None if raws[j] is None else survey(raws[j]), len(raws), rows)
+    surveys = each_column(
+        lambda j: None if raws[j] is None else survey(raws[j], thorough=thorough), len(raws), rows
+    )
     for found, role in zip(surveys, roles, strict=True):
         if found and role in ("spare", "identifier") and found.ambiguous:
             found.fits = False  # A column that is no feature is no reason to refuse the table.
@@ -93,10 +96,10 @@ def describe_values(column: Column, values: np.ndarray) -> np.ndarray:
         column.reason = "empty"
         return present
     low, high = present.min(), present.max()
-    column.largest = float(max(-low, high))
+    column.largest = float(high)
     column.whole = all((part == np.rint(part)).all() for part in (present[:64], present))
     if column.kind == "date":
-        first, last = (np.datetime64(int(day // 1), "D") for day in (low, high))
+        first, last = (str(np.datetime64(int(day // 1), "D")) for day in (low, high))
         column.reason = f"dates from {first} to {last}"
         return present
     if column.side is None and not column.whole:
@@ -136,9 +139,7 @@ def _identifier(name: str, raw: Raw, reason: str, whole: bool = False) -> Learne
 
 def _read_objects(column: Column, raw: Raw) -> Learned:
     values = reader_for(column).column(raw)
-    column.gaps = (
-        len(values) - np.count_nonzero(values) if not column.whole else int(np.equal(values, None).sum())
-    )  # type: ignore[call-overload]
+    column.gaps = values.tolist().count(None) if not values.all() else 0
     return column, values
 
 

@@ -1,4 +1,4 @@
-"""The most that a file may hold. Each limit is far above real tables and is checked before the costly work."""
+"""The most that a file may hold. Each limit is far above real tables."""
 
 import os
 

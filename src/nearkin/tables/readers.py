@@ -152,7 +152,7 @@ class ValueReader(Reader):
         if self.kind == "number" and isinstance(value, (float, int, *NUMBER_TYPES)):
             if isinstance(value, timedelta | np.timedelta64):
                 return float(np.timedelta64(value) / np.timedelta64(1, "s"))
-            return float(value) if value != value or abs(value) < 2**1024 else STRAY
+            return STRAY if type(value) is int and value.bit_length() > 1023 else float(value)
         if is_null(value):
             return math.nan
         if self.kind == "date" and isinstance(value, date | np.datetime64):

@@ -26,7 +26,7 @@ def read_respelled(
     Ambiguous cells follow training. If other cells contradict training, then the table is read only
     when it has no ambiguous cell of that kind, so that no reading rests on a guess.
     """
-    surveys = [survey(raw, [column.kind]) for column, raw in zip(columns, raws, strict=True)]
+    surveys = [survey(raw, [column.kind], thorough=True) for column, raw in zip(columns, raws, strict=True)]
     sides = [column.side if conventions.side(column.kind) is None else None for column in columns]
     for kind in _STYLES:
         bound = [

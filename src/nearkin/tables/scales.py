@@ -1,18 +1,20 @@
 """Put numbers on one scale, whatever their unit, offset or magnitude."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nearkin.runtime.errors import InputError, suggestion
+from nearkin.storage import State
 from nearkin.tables.learning import THREADED_ROWS, each_column
 
 SCALES = ("auto", "standard", "minmax", "robust", "quantile", None)
 KNOTS = 1000
 FARTHEST = 1e100  # A scaled value is cut here, so that squares and sums of them stay finite.
+STATISTICS = ("median", "gappy", "shrink", "centre", "spread", "knots")
 
 
-class Scaler(NamedTuple):
+class Scaler:
     """x becomes (x * shrink - centre) / spread, or its place between 0 and 1 among the knots.
 
     `shrink` is a power of two, so it changes no digit; it keeps sums of huge or tiny values in range.
@@ -24,21 +26,33 @@ class Scaler(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
     knots: np.ndarray
-    scale: str | None
+
+    def __init__(self, scale: str | None, **arrays: np.ndarray) -> None:
+        self.scale = scale
+        vars(self).update(arrays)
 
     @classmethod
     def learn(cls, numbers: np.ndarray, scale: str | None) -> "Scaler":
         if not (scale is None or isinstance(scale, str)) or scale not in SCALES:
             raise InputError(f"scale is {scale!r}. {suggestion(scale, map(str, SCALES))}")
-        rows, width = numbers.shape
-        if rows < THREADED_ROWS or width == 0:
-            return cls(*_statistics(numbers.T, scale), scale)  # type: ignore[call-arg, arg-type]
-        parts = each_column(lambda j: _statistics(numbers.T[j : j + 1], scale), width, rows)
-        return cls(*map(np.concatenate, zip(*parts, strict=True)), scale)  # type: ignore[call-arg, arg-type]
+        if scale is None and not np.isnan(numbers).any():
+            return cls(scale, gappy=np.zeros(numbers.shape[1], bool), _numbers=numbers)
+        return cls(scale, **_measure(numbers, scale))
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        """Unscaled numbers without gaps seldom need their statistics, so these wait for the first use."""
+        if name not in STATISTICS:
+            raise AttributeError(name)
+        vars(self).update(_measure(self._numbers, self.scale))
+        return vars(self)[name]
+
+    def to_state(self) -> State:
+        return {name: getattr(self, name) for name in ("scale", *STATISTICS)}
 
     def apply(self, numbers: np.ndarray) -> np.ndarray:
         """A new array of scaled numbers, with the median in each gap."""
-        scaled = np.where(np.isnan(numbers), self.median, numbers)
+        gaps = np.isnan(numbers)
+        scaled = np.where(gaps, self.median, numbers) if np.count_nonzero(gaps) else np.array(numbers)
         if self.scale is None:
             return scaled
         with np.errstate(over="ignore"):
@@ -56,7 +70,15 @@ class Scaler(NamedTuple):
         return np.maximum(np.minimum(scaled, FARTHEST, out=scaled), -FARTHEST, out=scaled)
 
 
-def _statistics(columns: np.ndarray, scale: str | None) -> tuple[np.ndarray, ...]:
+def _measure(numbers: np.ndarray, scale: str | None) -> dict[str, np.ndarray]:
+    rows, width = numbers.shape
+    if rows < THREADED_ROWS or width == 0:
+        return dict(zip(STATISTICS, _statistics(numbers.T, scale), strict=True))
+    parts = each_column(lambda j: _statistics(numbers.T[j : j + 1], scale), width, rows)
+    return {name: np.concatenate([part[i] for part in parts]) for i, name in enumerate(STATISTICS)}
+
+
+def _statistics(columns: np.ndarray, scale: str | None) -> tuple[Any, ...]:
     """The arrays of a Scaler. Sums run over sorted values, so that row order cannot change a bit."""
     ordered = np.array(columns, order="C")
     ordered.sort()  # Gaps go last.
@@ -92,8 +114,6 @@ def _statistics(columns: np.ndarray, scale: str | None) -> tuple[np.ndarray, ...
         centre, spread = median, np.where(upper > lower, upper - lower, spread)
     # A constant has no spread. Its own size stands in, so that its unit cannot swamp the other columns.
     constant, shrink = low == high, shrink[:, 0]
-    centre, spread = (
-        np.where(constant, low, centre),
-        np.where(constant, np.maximum(np.abs(low), shrink), spread),
-    )
+    centre = np.where(constant, low, centre)
+    spread = np.where(constant, np.maximum(np.abs(low), shrink), spread)
     return median / shrink, gappy, shrink, centre, spread, knots

@@ -11,8 +11,8 @@ import numpy as np
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.storage import State
 from nearkin.tables.cells import Cells
-from nearkin.tables.columns import HOMES, Column, Columns
-from nearkin.tables.identifiers import MAYBE_KEY, is_key_name
+from nearkin.tables.columns import HOMES, Column, Columns, counted
+from nearkin.tables.identifiers import is_key_name
 from nearkin.tables.inputs import Table, as_table, column_positions, find_column, placeholder
 from nearkin.tables.learning import each_column, learn_columns
 from nearkin.tables.readers import Doubt, Reader, Strays, reader_for
@@ -69,7 +69,9 @@ class Schema:
             numbers = np.array(matrix, np.float64)
             schema = cls(width, table.names, None, None)
             cells = schema._plain_cells(numbers, strict=False)
-            schema._plain = np.array([np.isnan(numbers).sum(0), np.fmax.reduce(np.abs(numbers), 0)])
+            gaps = np.isnan(numbers)
+            counts = gaps.sum(0) if gaps.any() else np.zeros(width)
+            schema._plain = np.array([counts, np.fmax.reduce(numbers, 0)])
             return schema, cells
 
         names = table.names or [placeholder(j) for j in range(width)]
@@ -145,7 +147,9 @@ class Schema:
         places = self._match(table)
         if self._columns is None and (matrix := table.matrix()) is not None:
             in_order = table.names is None or table.names == self.names
-            return self._plain_cells(np.array(matrix if in_order else matrix[:, places], np.float64), strict)
+            return self._plain_cells(
+                np.array(matrix if in_order else matrix[:, np.array(places)], np.float64), strict
+            )
         if (
             conventions == UNSTATED
             and (rows := table.few_rows())
@@ -157,7 +161,7 @@ class Schema:
     def _plain_cells(self, numbers: np.ndarray, strict: bool) -> Cells:
         if (infinite := np.isinf(numbers)).any():
             strays = Strays()
-            for j in np.flatnonzero(infinite.any(0)):
+            for j in np.flatnonzero(infinite.any(0)).tolist():
                 strays.clear(numbers[:, j], Column(self._name(j), "number"), numbers[:, j])
             _report(strays, strict)
         nothing = np.empty((len(numbers), 0), object)
@@ -209,8 +213,8 @@ class Schema:
         """Where `table` has each column that is read. Only identifiers may be absent."""
         names, width, places = self._matched
         if table.names != names or table.shape[1] != width:  # Requests repeat one layout.
-            places = self._by_name(table.names) if self.names and table.names else None
-            places = places or self._by_position(table.shape[1])
+            named = self._by_name(table.names) if self.names and table.names else None
+            places = named or self._by_position(table.shape[1])
             self._matched = table.names, table.shape[1], places
         return places
 
@@ -229,7 +233,7 @@ class Schema:
         hint = suggestion(missing[0], spare)
         listed = ", ".join(map(repr, missing[:8])) + f" and {len(missing) - 8} more" * (len(missing) > 8)
         raise InputError(
-            f"The table lacks {'a column' if len(missing) == 1 else 'columns'} that the model needs: {listed}. "
+            f"The table lacks {counted(len(missing), 'column')} that the model needs: {listed}. "
             + (hint.replace("Did you mean", "Is it named") + " " if hint.startswith("Did") else "")
             + "Add or rename it; its cells may be empty."
         )
@@ -272,11 +276,11 @@ def _report(strays: Strays, strict: bool) -> None:
 
 def _may_hold_ids(names: list[str], matrix: np.ndarray) -> bool:
     """Whether a table of numbers has a column that deserves a closer look, by its name or its values."""
-    if MAYBE_KEY.search("\n".join(names)):
-        return True
     head = matrix[:200]
-    ordered = np.sort(head[:, (head == np.rint(head)).all(0)], axis=0)
-    return bool(((ordered[1:] == ordered[:-1]).sum(0) <= 0.05 * len(head)).any())
+    whole = ((head == np.rint(head)) | np.isnan(head)).all(0)
+    ordered = np.sort(head[:, whole], axis=0)
+    unrepeated = (ordered[1:] == ordered[:-1]).sum(0) <= 0.1 * len(head)
+    return bool(unrepeated.any()) or any(is_key_name(names[j]) for j in np.flatnonzero(whole))
 
 
 def _position(names: list[str], wanted: object) -> int:

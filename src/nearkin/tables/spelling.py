@@ -66,8 +66,8 @@ class Reading(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """`text` without its differences of letter case, spacing and Unicode composition."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """`text` without its differences of letter case, spacing, width and Unicode composition."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def is_null(value: object) -> bool:
@@ -96,6 +96,8 @@ DIGITS = tuple(
 )
 _DIGITS = tuple(map(re.compile, DIGITS))
 _TO_PLAIN = tuple(str.maketrans(mark, ".", group) for mark, group in zip(MARKS, GROUPERS, strict=True))
+# Full-width characters, and the dashes that word processors put for a minus.
+_TO_ASCII = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | dict.fromkeys((0x2212, 0x2013), ord("-"))
 _PLAIN = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _CURRENCY = r"[A-Z]{0,2}[$£¥₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?"
 CURRENCY = re.compile(_CURRENCY)
@@ -114,7 +116,7 @@ def parse_number(text: str) -> Reading | None:
             return Reading((float(text), float(text)))
         if text[-4:-3] != ".":  # Only three decimals could be a group of thousands.
             return Reading((float(text), math.nan))
-    found = _DRESSED.fullmatch(text.replace("\N{MINUS SIGN}", "-"))
+    found = _DRESSED.fullmatch(text.translate(_TO_ASCII))
     if not found or (found["before"] and found["after"]):
         return None
     sign = {"": 1, "+": 1, "-": -1, "()": -1}.get(found["sign"] + found["inner"] + found["end"])

@@ -64,23 +64,26 @@ class Survey:
         return next(iter(self.evidence)) if len(self.evidence) == 1 else None
 
 
-def survey(raw: Raw, kinds: Sequence[str] = ("number", "date")) -> Survey:
-    """The first of `kinds` that fits the column, or else the first with `fits` false."""
+def survey(raw: Raw, kinds: Sequence[str] = ("number", "date"), *, thorough: bool = False) -> Survey:
+    """The first of `kinds` that fits the column, or else the first with `fits` false.
+
+    Be `thorough` where a convention is imposed on the column, since one cell may contradict it.
+    """
     if isinstance(raw, np.ndarray):
         return Survey("date" if raw.dtype.kind == "M" else "number", fits=raw.dtype.kind != "b")
-    if is_text(raw) and "number" in kinds and (plain := _survey_plain(raw)):
+    if is_text(raw) and "number" in kinds and (plain := _survey_plain(raw, thorough)):
         return plain
     cells, complete = _tally(raw, SAMPLE)
     surveys = []
     for kind in kinds:
         surveys.append(found := _survey_cells(cells, kind))
         if found.fits:
-            undecided = found.ambiguous and not found.evidence and not complete
+            undecided = not complete and (thorough or (found.ambiguous and not found.evidence))
             return _survey_cells(_tally(raw, 100 * SAMPLE)[0], kind) if undecided else found
     return surveys[0]
 
 
-def _survey_plain(text: Any) -> Survey | None:
+def _survey_plain(text: Any, thorough: bool) -> Survey | None:
     """The shortcut for the usual column, where Polars reads every cell as a number or it is a gap."""
     import polars as pl
 
@@ -93,7 +96,7 @@ def _survey_plain(text: Any) -> Survey | None:
         text = text.filter(numbers.is_not_null())
     values = numbers.to_numpy()
     found = Survey("number", plain=values)
-    for part in (text.head(SAMPLE), text):  # The head nearly always settles it.
+    for part in [text] if thorough else [text.head(SAMPLE), text]:  # The head nearly always settles it.
         pointed = part.filter(part.str.contains(".", literal=True))
         unsure = pointed.str.contains(_THREE_DECIMALS)
         found.ambiguous = pointed.filter(unsure).first() or ""
@@ -153,7 +156,7 @@ def same_unit(unit: str, shared: str) -> bool:
 
 
 def _shared_unit(readings: list[tuple[str, Reading, int]]) -> str:
-    """The commonest unit, if it is a currency or most cells carry it. One "5k" among plain numbers is a stray."""
+    """The commonest unit, if it is a currency or most cells carry it: one "5k" is a stray."""
     units: Counter[str] = Counter()
     for _, reading, count in readings:
         units[reading.unit] += count

@@ -23,7 +23,7 @@ from nearkin.tables.survey import settle, survey
 
 
 class Target(NamedTuple):
-    """`values` has one entry a row. Where `missing` is true, the row has no target and the entry is filler."""
+    """`values` has one entry a row. Where `missing` is true, the entry is only filler."""
 
     values: np.ndarray
     missing: np.ndarray
@@ -63,7 +63,7 @@ def _numbers(raw: Raw, name: str, conventions: Conventions) -> Target:
                 f"The target is infinity in row {np.isinf(values).argmax()}. Correct or drop that row."
             )
         return Target(values, np.isnan(values))
-    found, strays = survey(raw, ["number"]), Strays()
+    found, strays = survey(raw, ["number"], thorough=conventions.decimal == ","), Strays()
     (side,) = settle([(name, found)], conventions)
     values = read_values(Column(name, "number", unit=found.unit, side=side), raw, found, strays)
     missing = np.isnan(values)

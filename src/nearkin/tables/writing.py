@@ -99,8 +99,8 @@ def _write_sheet(frame: "pl.DataFrame", file: BinaryIO) -> None:
     )
     if frame.height > SHEET_ROWS or frame.width > SHEET_COLUMNS or longest > SHEET_CELL:  # type: ignore[operator]
         raise InputError(
-            f"A sheet holds {SHEET_ROWS:,} rows, {SHEET_COLUMNS:,} columns and {SHEET_CELL:,} characters a cell, "
-            "and this table has more. Write .csv or .parquet."
+            f"A sheet holds {SHEET_ROWS:,} rows, {SHEET_COLUMNS:,} columns and {SHEET_CELL:,} characters "
+            "a cell, and this table has more. Write .csv or .parquet."
         )
     timed = any(kind == pl.Datetime for kind in frame.dtypes)
     options = {
