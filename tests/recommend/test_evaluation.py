@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import scipy.stats
 
 import nearkin as nk
 from tests.recommend import formulas
@@ -44,6 +45,9 @@ def test_scores_equal_those_worked_out_by_hand(timed):
             "recall": np.mean(recall),
             "coverage": len(offered) / 39,
         }
+        assert group.margins["ndcg"] == pytest.approx(
+            scipy.stats.t.ppf(0.975, len(ndcg) - 1) * scipy.stats.sem(ndcg)
+        )
         assert group.rows == len(rows)
         assert group.scores["model"] == pytest.approx(expected)
     assert "6 new users" in repr(result)

@@ -60,10 +60,11 @@ def saved(tmp_path):
         CLEAN + "dee,Up,N/A\n,Up,3\n",
         BODY.replace("\n", ",964982703\n"),
         BODY.replace("\n", ",2024-03-01\n"),
+        "Alien,Café,Remarks,Up,user\n4.5,2,,,ann\n5,,late,0,bob\n,1,,3,cy\n",
         ",Alien,Café,Up\nann,4.5,2,\nbob,5,,0\ncy,,1,3\n",
         "Name;Alien;Café;Up;Unseen\nann;4,5;2;-;\nbob;5;?;0;\ncy;NA;1;3;\n",
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_files_as_people_save_them(saved, content):
     assert contents(saved(content)) == ("ratings", set(ROWS))
@@ -141,6 +142,10 @@ def test_ids_keep_zeros_size_and_meaningful_case(saved):
     assert contents({"user": np.array([-5, 2**62]), "item": [1.0, 2.0]})[1] == {(-5, 1), (2**62, 2)}
 
 
+def test_typographic_punctuation_is_the_same_id():
+    assert contents([(1, "Ocean's 11"), (2, "Ocean\u2019s 11")])[1] == {(1, "Ocean's 11"), (2, "Ocean's 11")}
+
+
 def test_titles_from_a_column(saved):
     model = nk.Recommender().fit(saved("userId,movieId,title\n1,5,Up\n1,6,Heat\n2,5,Up\n"))
     assert model.recommend(2).select("item", "title").rows() == [(6, "Heat")]
@@ -166,3 +171,22 @@ def test_titles_from_a_column(saved):
 def test_bad_files(saved, text, message):
     with pytest.raises(ValueError, match=message):
         contents(saved(text))
+
+
+def test_a_rating_far_off_the_scale_is_refused():
+    rows = [(n % 20, n // 20, n % 5 + 1) for n in range(200)]
+    model, slip = nk.Recommender().fit(rows), [(3, 77, 45)]
+    for call in (lambda: model.partial_fit(slip), lambda: model.fit(rows + slip)):
+        with pytest.raises(ValueError, match="user '3' and item '77' has the rating 45"):
+            call()
+    assert model.partial_fit([(4, 77, 0)]).partial_fit(slip, kind="ratings").summary()["scale"] == [0, 45]
+
+
+def test_new_rows_may_name_items_by_title():
+    model = (
+        nk.Recommender()
+        .fit([(1, 5), (2, 6)], titles={5: "Up (2009)"})
+        .partial_fit([(2, "up (2009)"), (3, "6")])
+    )
+    assert model.items_.tolist() == [5, 6]
+    assert model.recommend(1)["item"].to_list() == [6]

@@ -29,6 +29,7 @@ class Group:
     users: int
     rows: int
     scores: Scores
+    margins: dict[str, float]  # Half the width of a 95% interval over users, for the model's scores.
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,11 @@ class Evaluation:
         ):
             if group.rows:
                 heading = f"{counted(group.users, noun)}{remark} ({counted(group.rows, 'row')}):"
-                parts.append(f"{heading}\n{self._table(group.scores)}")
+                parts.append(f"{heading}\n{self._table(group)}")
         return "\n\n".join(parts)
 
-    def _table(self, scores: Scores) -> str:
+    def _table(self, group: Group) -> str:
+        scores = {"model": group.scores["model"], "± (95%)": group.margins} | group.scores
         titles = {
             "rmse": "RMSE",
             "mae": "MAE",
@@ -121,13 +123,14 @@ def _held_out(data: Interactions, share: float, rng: np.random.Generator) -> tup
 
 def _score(model: Model, test: Interactions, rows: np.ndarray, n: int, n_jobs: int | None) -> Group:
     if not rows.any():
-        return Group(0, 0, {})
+        return Group(0, 0, {}, {})
     train, test = model.data, test.keeping(rows).compacted()
     users, items = (
         train.users.numbers(test.users.ids),
         train.items.numbers(test.items.ids)[test.pairs.columns],
     )
     scores: Scores = {"model": {}, "popularity": {}}
+    influences = {}  # What each user adds to the error of a score, to first order.
     if model.rater is not None:
         raters, (lowest, _, highest) = users[test.pairs.owners()], train.scale
         baseline = train.biases.at(raters, items).clip(lowest, highest)
@@ -137,6 +140,10 @@ def _score(model: Model, test: Interactions, rows: np.ndarray, n: int, n_jobs: i
                 "rmse": float(np.sqrt(np.square(errors).mean())),
                 "mae": float(np.abs(errors).mean()),
             }
+            if name == "model":
+                rmse, mae = scores[name].values()
+                influences["rmse"] = test.pairs.sums(errors**2 - rmse**2) / (2 * rmse * len(test) or 1)
+                influences["mae"] = test.pairs.sums(np.abs(errors) - mae) / len(test)
     liked = test.numbers >= train.liked_from
     totals = test.pairs.sums(liked).astype(np.int64)
     if len(judges := np.flatnonzero(totals)):
@@ -152,4 +159,15 @@ def _score(model: Model, test: Interactions, rows: np.ndarray, n: int, n_jobs: i
             ndcg, recall = list_scores(lists, relevant, totals[judges], n)
             coverage = len(np.unique(lists.items)) / len(train.items)
             scores[name] |= {"ndcg": float(ndcg.mean()), "recall": float(recall.mean()), "coverage": coverage}
-    return Group(len(users), len(test), scores)
+            if name == "model":
+                for measure, each in (("ndcg", ndcg), ("recall", recall)):
+                    influences[measure] = (each - each.mean()) / len(each)
+    margins = {measure: _margin(each) for measure, each in influences.items() if len(each) > 1}
+    return Group(len(users), len(test), scores, margins)
+
+
+def _margin(influences: np.ndarray) -> float:
+    from scipy.special import stdtrit
+
+    count = len(influences)
+    return float(stdtrit(count - 1, 0.975) * np.sqrt(influences @ influences * count / (count - 1)))

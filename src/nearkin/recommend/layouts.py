@@ -153,19 +153,30 @@ def _header_is_data(table: Table) -> bool:
     )
 
 
+def grid_owner(table: Table) -> int:
+    """The column of a grid that names the users: the first, unless it holds ratings and another is so named."""
+    named, first = recognised(column_names(table)).get("user", 0), table.column(0)
+    return (
+        named
+        if survey(first, ["number"]).fits
+        and (len(distinct(first)[0]) < len(first) or any(map(is_null, first)))
+        else 0
+    )
+
+
 def _layout_of(table: Table) -> str:
-    """A grid has one row for each user, and after the first column nothing but numbers."""
+    """A grid has one row for each user, and otherwise numbers."""
     (height, width), names = table.shape, column_names(table)
-    roles = recognised(names).keys()
+    roles, owner = recognised(names).keys(), grid_owner(table)
     if (
         width < 3
         or {"user", "item"} <= roles
         or (width <= 4 and (is_nameless(table) or roles & {"rating", "count", "time"}))
     ):
         return "long"
-    if len(distinct(table.column(0))[0]) < (height if width <= 4 else 0.9 * height):
+    if len(distinct(table.column(owner))[0]) < (height if width <= 4 else 0.9 * height):
         return "long"
-    columns = [table.column(j) for j in range(1, min(width, 20))]
+    columns = [table.column(j) for j in range(min(width, 20)) if j != owner]
     worded = sum(not survey(cells, ["number"]).fits and not all(map(is_null, cells)) for cells in columns)
     return "grid" if worded * 4 <= len(columns) else "long"
 

@@ -20,7 +20,13 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]*)\.0")
 _CODE = re.compile(r"[a-z][A-Z]")
 _NO_ID = frozenset({"", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"})
+_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _BRACKETED, _ARTICLE = re.compile(r"\s*\([^)]*\)"), re.compile(r"^(?:the|an?) |, (?:the|an?)$")
+
+
+def _loose(text: str) -> str:
+    """`text` without its differences of letter case, spacing and typographic punctuation."""
+    return fold(text if text.isascii() else text.translate(_TYPED))
 
 
 def id_text(value: Any) -> str:
@@ -86,12 +92,14 @@ class Names:
 
     @cached_property
     def _folded(self) -> dict[str, int]:
-        return {} if _are_codes(self._exact) else {fold(text): number for text, number in self._exact.items()}
+        return (
+            {} if _are_codes(self._exact) else {_loose(text): number for text, number in self._exact.items()}
+        )
 
     def number(self, name: Any) -> int:
         text = id_text(name)
         found = self._exact.get(text, UNKNOWN)
-        return self._folded.get(fold(text), UNKNOWN) if found == UNKNOWN and self.is_text else found
+        return self._folded.get(_loose(text), UNKNOWN) if found == UNKNOWN and self.is_text else found
 
     def numbers(self, raw: Raw) -> np.ndarray:
         if isinstance(raw, np.ndarray) and raw.dtype.kind == "i" and not self.is_text:
@@ -112,7 +120,7 @@ def _are_codes(texts: Iterable[str]) -> bool:
 
 def _one_spelling(texts: list[str], places: np.ndarray) -> list[str]:
     """Ids that differ only in letter case or spacing, all spelled as on the first row that has one."""
-    keys = list(map(fold, texts))
+    keys = list(map(_loose, texts))
     if len(set(keys)) == len(set(texts)) or _are_codes(texts):
         return texts
     spellings: dict[str, str] = {}
@@ -126,7 +134,7 @@ def _one_spelling(texts: list[str], places: np.ndarray) -> list[str]:
 
 def _short(title: str) -> str:
     """ "Matrix, The (1999)" and "the matrix" agree."""
-    return _ARTICLE.sub("", fold(_BRACKETED.sub("", title)))
+    return _ARTICLE.sub("", _loose(_BRACKETED.sub("", title)))
 
 
 class Catalogue:
@@ -150,7 +158,7 @@ class Catalogue:
         short: dict[str, list[int]] = {}
         for number, (name, title) in enumerate(zip(self.items.ids.tolist(), self.labels, strict=True)):
             if title is not None:
-                whole.setdefault(fold(title), []).append(number)
+                whole.setdefault(_loose(title), []).append(number)
             if title is not None or self.items.is_text:
                 short.setdefault(_short(title or name), []).append(number)
         return whole, short
@@ -162,7 +170,7 @@ class Catalogue:
         whole, short = self._by_title
         # A year that was typed must match, so only a title without one is looked up by its short form.
         plain = not _BRACKETED.search(item) and not _are_codes([item] * (not self.titles))
-        matches = whole.get(fold(item)) or (short.get(_short(item), []) if plain else [])
+        matches = whole.get(_loose(item)) or (short.get(_short(item), []) if plain else [])
         if len(matches) > 1:
             raise InputError(f"{item!r} could be {self._listed(matches)}. Give the id of the one you mean.")
         return matches[0] if matches else UNKNOWN
@@ -173,6 +181,13 @@ class Catalogue:
         values, places = distinct(raw)
         return np.array([self.number(value) for value in values], np.int64)[places]
 
+    def with_own_ids(self, items: Names) -> Names:
+        """`items` of new rows, with each whole title of a known item replaced by its id."""
+        if not items.is_text or not self.titles:
+            return items
+        ids, titled = self.items.ids, self._by_title[0]
+        return Names([str(ids[self.number(name)]) if _loose(name) in titled else name for name in items.ids])
+
     def require(self, item: Any) -> int:
         if (found := self.number(item)) == UNKNOWN:
             raise InputError(self.why_unknown(item))
@@ -182,8 +197,9 @@ class Catalogue:
         if id_text(item) in self.titles or item in self.titles.values():
             return f"The item {item!r} has a title, but nobody in the data has it."
         short, key = self._by_title[1], _short(str(item))
-        close = get_close_matches(key, short, n=1, cutoff=0.75) if isinstance(item, str) else []
-        close = close or sorted((title for title in short if len(key) > 3 and key in title), key=len)
+        close = sorted((title for title in short if len(key) > 3 and f" {key}" in f" {title}"), key=len)
+        if not close and isinstance(item, str):
+            close = get_close_matches(key, short, n=1, cutoff=0.75)
         offered = [number for title in close for number in short[title]]
         hint = f"Did you mean {self._listed(offered)}?" if offered else "Give an id or a title from the data."
         return f"There is no item {item!r}. {hint}"

@@ -9,7 +9,7 @@ from nearkin.recommend.interactions import Events, Interactions
 from nearkin.recommend.model import Model
 from nearkin.recommend.names import UNKNOWN, Names, id_text
 from nearkin.recommend.rankers import Audience
-from nearkin.recommend.reading import read_numbers
+from nearkin.recommend.values import off_scale, read_numbers
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.runtime.progress import note
 from nearkin.search.best import ALL_ALLOWED
@@ -87,9 +87,7 @@ def visitor_audience(model: Model, history: Any) -> Audience:
     (values,) = read_numbers({"history": raw}, what, Conventions("."), lambda row: f"The item {names[row]!r}")
     lowest, _, highest = data.scale if data.kind == "ratings" else (0, 1, np.inf)
     values = np.where(np.isnan(values), highest if data.kind == "ratings" else 1, values)
-    # A small data set may not have used the whole scale, so only what is far outside it is a mistake.
-    margin = max(highest - lowest, abs(highest)) / 2 if data.kind == "ratings" else 0
-    if (wrong := (values < min(lowest - margin, 0)) | (values > highest + margin)).any():
+    if (wrong := off_scale(values, lowest, highest) if data.kind == "ratings" else values < 0).any():
         bounds = f"from {lowest:g} to {highest:g}" if data.kind == "ratings" else "of 0 or more"
         raise InputError(
             f"The item {names[wrong.argmax()]!r} has the {what} {values[wrong.argmax()]:g}. "

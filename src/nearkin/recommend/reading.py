@@ -1,28 +1,23 @@
 """From a frame, a sparse matrix, baskets or a file to interactions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.recommend.interactions import KINDS, Events, Interactions
-from nearkin.recommend.layouts import LAYOUTS, flattened, is_path, open_source
+from nearkin.recommend.layouts import LAYOUTS, flattened, grid_owner, is_path, open_source
 from nearkin.recommend.names import UNKNOWN, Names, id_text
 from nearkin.recommend.roles import assign_roles, column_names, is_nameless, recognised
 from nearkin.recommend.sparse import ONES, Rows
+from nearkin.recommend.values import check_counts, check_scale, is_remarks, kind_of, read_numbers
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.runtime.progress import note
-from nearkin.tables import Column, Conventions, read_cells
+from nearkin.tables import Conventions, read_cells
 from nearkin.tables.columns import counted
-from nearkin.tables.inputs import Raw, Table, as_raw, as_table, distinct
-from nearkin.tables.learning import read_values
-from nearkin.tables.readers import Strays
-from nearkin.tables.spelling import TRUTH, fold, is_null
-from nearkin.tables.survey import settle, survey
-
-HIGHEST_RATING = 100  # Unnamed whole numbers that go higher are taken for counts.
-LARGEST_VALUE = 1e15
+from nearkin.tables.inputs import Table, as_raw, as_table
+from nearkin.tables.spelling import fold, is_null
 
 
 @dataclass(frozen=True)
@@ -110,71 +105,14 @@ def read_data(source: Any, reading: Reading, earlier: Read | None = None) -> Rea
                 role: column_names(content)[j] for role, j in roles.items() if not is_nameless(content)
             }
             columns.pop("value", None)
+    if data.kind == "ratings" and reading.kind == "auto":
+        check_scale(data, earlier.data if earlier else None)
     return Read(data, titles, Habits(data.kind, layout, columns, conventions.decimal, conventions.day_first))
 
 
 def _next_basket(earlier: Read | None) -> int:
     names = [] if earlier is None else earlier.data.users.ids.tolist()
     return max((int(name) + 1 for name in names if isinstance(name, int) or name.isdecimal()), default=0)
-
-
-def read_numbers(
-    raws: Mapping[str, Raw], what: str, conventions: Conventions, place: Callable[[int], str]
-) -> list[np.ndarray]:
-    """Each named column as float64, NaN for a gap. Dates become seconds, as timestamps are."""
-    raws = {name: _truths_as_numbers(raw) for name, raw in raws.items()}
-    surveys = [
-        (name, survey(raw, ("number", "date") if what == "time" else ("number",)))
-        for name, raw in raws.items()
-    ]
-    columns = []
-    for (name, found), side in zip(surveys, settle(surveys, conventions), strict=True):
-        raw, strays = raws[name], Strays()
-        if isinstance(raw, np.ndarray) and raw.dtype.kind in "iuf":
-            values = raw.astype(np.float64, copy=False)
-        else:
-            values = read_values(Column(name, found.kind, unit=found.unit, side=side), raw, found, strays)
-        wrong = np.isinf(values) if what == "time" else (values > LARGEST_VALUE) | (values < -LARGEST_VALUE)
-        rows = np.flatnonzero(wrong).tolist()
-        if strays.found:
-            rows = [
-                row
-                for row in np.flatnonzero(np.isnan(values)).tolist()
-                if str(raw[row])[:40] == strays.found[name][2]
-            ]
-        if rows or (what != "time" and found.kind == "date"):
-            row = rows[0] if rows else 0
-            raise InputError(
-                f"{place(row)} has {str(raw[row])[:40]!r} in column {name!r}, which is no {what}. "
-                "Correct it, or leave it empty."
-            )
-        columns.append(values * 86_400 if found.kind == "date" else values)
-    return columns
-
-
-def _truths_as_numbers(raw: Raw) -> Raw:
-    """Thumbs up and down, as true and false or as yes and no, are ratings of 1 and 0."""
-    if isinstance(raw, np.ndarray):
-        return raw.astype(np.float64) if raw.dtype == bool else raw
-    if not any(fold(str(value)) in TRUTH for value in raw[:20]):
-        return raw
-    values, places = distinct(raw)
-    truths = [np.nan if is_null(value) else TRUTH.get(fold(str(value))) for value in values]
-    return raw if None in truths else np.array(truths, np.float64)[places]
-
-
-def _kind_of(values: np.ndarray) -> str:
-    """What numbers are that have no name."""
-    values = values[~np.isnan(values)] if np.isnan(values).any() else values
-    if not len(values) or values.min() == 1 == values.max():
-        return "plain" if len(values) else "ratings"
-    if values.min() >= 0 and values.max() > HIGHEST_RATING and (values == np.rint(values)).all():
-        note(
-            f"The numbers go up to {values.max():,.0f}, so they are taken for counts. "
-            "If they are ratings, say --kind ratings."
-        )
-        return "counts"
-    return "ratings"
 
 
 def _from_rows(
@@ -203,8 +141,8 @@ def _from_rows(
     else:
         kind = {"rating": "ratings", "count": "counts"}.get(role, kind) if kind == "auto" else kind
         values = numbers(role, "count" if kind == "counts" else "rating")
-        kind = _kind_of(values) if kind == "auto" else kind
-        _check_counts(kind, values, place)
+        kind = kind_of(values) if kind == "auto" else kind
+        check_counts(kind, values, place)
     users, items = (Names.learn(raws[role], keep_text=keep_text) for role in ("user", "item"))
     titles = {}
     if "title" in roles:
@@ -214,17 +152,12 @@ def _from_rows(
     return _gathered(kind, users, items, values, numbers("time", "time") if "time" in roles else None), titles
 
 
-def _check_counts(kind: str, values: np.ndarray, place: Callable[[int], str]) -> None:
-    if kind == "counts" and (negative := values < 0).any():
-        row = int(negative.argmax())
-        raise InputError(
-            f"{place(row)} has a count of {values[row]:g}. Remove it, or ignore the counts with --kind plain."
-        )
-
-
 def _from_grid(table: Table, kind: str, conventions: Conventions, keep_text: bool) -> Interactions:
-    names, owners = column_names(table), table.column(0)
-    raws = {name: table.column(j) for j, name in enumerate(names) if j}
+    raws = {name: table.column(j) for j, name in enumerate(column_names(table))}
+    owners = raws.pop(column_names(table)[grid_owner(table)])
+    for name in [name for name, raw in raws.items() if is_remarks(raw)]:
+        note(f"Left out the column {name!r}, which holds words and no ratings.")
+        del raws[name]
     if not raws:
         raise InputError("A grid needs a column of users, then a column for each item.")
 
@@ -241,10 +174,10 @@ def _from_grid(table: Table, kind: str, conventions: Conventions, keep_text: boo
         grid[grid == 0] = np.nan
     rows, columns = np.nonzero(~np.isnan(grid))
     values = grid[rows, columns]
-    kind = _kind_of(values) if kind == "auto" else kind
-    _check_counts(kind, values, lambda entry: place(int(rows[entry])))
+    kind = kind_of(values) if kind == "auto" else kind
+    check_counts(kind, values, lambda entry: place(int(rows[entry])))
     users, user_numbers = Names.learn(owners, keep_text=keep_text)
-    items, item_numbers = Names.learn(as_raw(names[1:]), keep_text=False)
+    items, item_numbers = Names.learn(as_raw(list(raws)), keep_text=False)
     return _gathered(kind, (users, user_numbers[rows]), (items, item_numbers[columns]), values, None)
 
 
@@ -268,10 +201,8 @@ def _from_matrix(source: Any, kind: str) -> Interactions:
         return f"Row {cells.row[entry]:,}, column {cells.col[entry]:,}"
 
     (values,) = read_numbers({"data": values}, "rating", Conventions(), place)
-    kind = (
-        "plain" if source.dtype == bool and kind == "auto" else _kind_of(values) if kind == "auto" else kind
-    )
-    _check_counts(kind, values, place)
+    kind = "plain" if source.dtype == bool and kind == "auto" else kind_of(values) if kind == "auto" else kind
+    check_counts(kind, values, place)
     return _gathered(
         kind, (users, cells.row.astype(np.int32)), (items, cells.col.astype(np.int32)), values, None
     )

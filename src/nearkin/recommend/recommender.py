@@ -1,6 +1,7 @@
 """The Recommender: checks what it is asked, delegates, and answers in the user's own ids."""
 
 import os
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -100,15 +101,9 @@ class Recommender:
         if (model := self._model) is None:
             return self.fit(data, titles=titles, **reading)
         read = read_data(data, Reading.of(reading), model.read)
-        if model.data.kind == "ratings" == read.data.kind:
-            (lowest, _, highest), (low, _, high) = model.data.scale, read.data.scale
-            if low < lowest or high > highest:
-                note(
-                    f"The new ratings widen the scale, which was {lowest:g} to {highest:g}, "
-                    f"to {min(low, lowest):g} to {max(high, highest):g}."
-                )
+        later = replace(read.data, items=model.catalogue.with_own_ids(read.data.items))
         all_titles = model.read.titles | read.titles | read_titles(titles)
-        self._model = model.refitted(model.data.joined(read.data), all_titles, self.n_jobs)
+        self._model = model.refitted(model.data.joined(later), all_titles, self.n_jobs)
         return self
 
     def remove(self, *, user: Any = None, item: Any = None) -> Self:
