@@ -30,6 +30,9 @@ def _facts(model: Any) -> dict[str, Any]:
         return {"kind": kind, "rows": len(model), "metric": model.metric.name}
     if kind == "Recommender":
         return {"kind": kind, **model.summary()}
+    if hasattr(model, "labels_"):
+        columns = {"columns": model.columns_.to_dicts()} if hasattr(model, "columns_") else {}
+        return {"kind": kind, "rows": model.n_samples_fit_, **model.settings(), **columns}
     classes = {} if model.numeric else {"classes": model.classes_.tolist()}
     return {
         "kind": kind,

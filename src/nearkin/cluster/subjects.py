@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.cluster.distances import Distances, Given, Measured, require_moderate
 from nearkin.cluster.scaling import MANY_MEASUREMENTS, automatic_scale
 from nearkin.metrics import Dense, Metric, Points, Role, make_metric, metric_names, restore_metric
-from nearkin.metrics.inputs import is_sparse
+from nearkin.metrics.inputs import column_names, is_sparse
 from nearkin.metrics.points import LAYOUTS
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.runtime.progress import note
@@ -86,7 +86,7 @@ class Subjects:
         if not callable(name) and name not in (known := [*metric_names(), "precomputed"]):
             raise InputError(f"There is no metric {name!r}. {suggestion(name, known)}")
         if name == "precomputed":
-            return cls(Given.checked(X), given_names=_index_names(X))
+            return cls(Given.checked(X), given_names=column_names(X) or _index_names(X))
         is_items = name in STRING_METRICS or is_sparse(X) or _holds_items(X, name)
         own_weights = weights if is_items or name == "gower" else None
         metric = make_metric(name, p=getattr(options, "p", None), feature_weights=own_weights)
