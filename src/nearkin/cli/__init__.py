@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import nearkin
-from nearkin.cli import evaluate, explain, fit, info, predict, recommend, search
+from nearkin.cli import cluster, evaluate, explain, fit, info, predict, recommend, search, tree
 from nearkin.cli.output import Notes, say
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import log
@@ -22,6 +22,8 @@ app = typer.Typer(
 )
 for command in (fit.fit, predict.predict, explain.explain, evaluate.evaluate, search.search, info.info):
     app.command()(command)
+app.command()(cluster.cluster)
+app.command()(tree.tree)
 app.add_typer(recommend.app, name="recommend")
 
 

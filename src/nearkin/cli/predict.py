@@ -41,10 +41,18 @@ def predict(
     reading: Reading,
     as_json: AsJson = False,
 ) -> None:
-    """Add a column of predictions to a table."""
+    """Add a column of predictions, or of clusters, to a table."""
     from nearkin.tables import Conventions
 
-    write, predictor = table_writer(output, as_json, model, table), load_predictor(model)
+    write, predictor = table_writer(output, as_json, model, table), nearkin.load(model)
+    if hasattr(predictor, "labels_"):
+        from nearkin.cli.clustering import assigned
+
+        if extras != Extras():
+            raise InputError(f"{model} gives clusters alone. Drop --probabilities, --interval and --neighbors.")
+        write(assigned(predictor, table, reading))
+        return
+    require_predictor(predictor, model)
     if extras.probabilities and predictor.numeric:
         raise InputError(f"{model} predicts a number, which has no probabilities. Drop --probabilities.")
     if extras.interval is not None and not predictor.numeric:
@@ -53,7 +61,7 @@ def predict(
         rows = reading.cells(table)
         cells = predictor.schema_.read(rows, conventions=Conventions(reading.decimal, reading.day_first))
         answers = _answers(predictor, cells, extras)
-    write(_beside(rows, answers))
+    write(beside(rows, answers))
     if unusual := answers["unusual"].sum():
         say(f"{unusual:,} of {rows.height:,} rows are unlike the training data. nearkin explain says how.")
     if output not in (None, Path("-")):
@@ -61,9 +69,12 @@ def predict(
 
 
 def load_predictor(path: Path) -> Any:
+    return require_predictor(nearkin.load(path), path)
+
+
+def require_predictor(model: Any, path: Path) -> Any:
     from nearkin.predict import Predictor
 
-    model = nearkin.load(path)
     if not isinstance(model, Predictor):
         raise InputError(
             f"{path} is a saved {type(model).__name__}, which predicts nothing. Use nearkin fit."
@@ -99,7 +110,7 @@ def _answers(predictor: Any, cells: "Cells", extras: Extras) -> "pl.DataFrame":
     )
 
 
-def _beside(rows: "pl.DataFrame", answers: "pl.DataFrame") -> "pl.DataFrame":
+def beside(rows: "pl.DataFrame", answers: "pl.DataFrame") -> "pl.DataFrame":
     for name in (name for name in answers.columns if name in rows.columns):
         kept = name
         while kept in rows.columns or kept in answers.columns:

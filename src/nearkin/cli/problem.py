@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MOST_CODES = 10  # A target with more different whole numbers than this is taken for a quantity.
 
 
-def _columns(flag: str, text: str) -> Any:
+def columns_option(flag: str, text: str) -> Any:
     return Option(flag, metavar="COLUMNS", help=text)
 
 
@@ -29,9 +29,9 @@ class Modelling:
         Literal["auto", "classify", "regress"],
         Option(help="Predict a label or a number; auto goes by the target."),
     ] = "auto"
-    drop: Annotated[list[str] | None, _columns("--drop", "Leave these out, separated by commas.")] = None
-    features: Annotated[list[str] | None, _columns("--features", "Compare rows by these alone.")] = None
-    ids: Annotated[list[str] | None, _columns("--id", "These name the rows.  [default: detected]")] = None
+    drop: Annotated[list[str] | None, columns_option("--drop", "Leave these out, separated by commas.")] = None
+    features: Annotated[list[str] | None, columns_option("--features", "Compare rows by these alone.")] = None
+    ids: Annotated[list[str] | None, columns_option("--id", "These name the rows.  [default: detected]")] = None
     k: Annotated[str, Option("-k", metavar="N", help="How many neighbours: a number, all or auto.")] = "auto"
     metric: Annotated[str, Option(metavar="NAME", help="euclidean, manhattan, cosine and others.")] = "auto"
     p: Annotated[float | None, Option("-p", metavar="POWER", help="For the metric minkowski.")] = None
@@ -81,7 +81,7 @@ def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
         "p": options.p,
         "weights": options.weights,
         "scale": None if options.scale.lower() == "none" else options.scale,
-        "feature_weights": dict(map(_weight, options.feature_weight or [])) or "auto",
+        "feature_weights": dict(map(column_weight, options.feature_weight or [])) or "auto",
         "ids": ids or "auto",
         "features": features or None,
         "decimal": reading.decimal,
@@ -105,7 +105,7 @@ def named_columns(columns: list[str], given: list[str] | None) -> list[str]:
     return [find_column(columns, part) for part in parts if part.strip()]
 
 
-def _weight(text: str) -> tuple[str, float]:
+def column_weight(text: str) -> tuple[str, float]:
     name, _, number = text.rpartition("=")
     try:
         return name, float(number)

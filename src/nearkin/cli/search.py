@@ -52,9 +52,9 @@ def search(
     write = table_writer(output, as_json, *filter(None, [data, queries]))
     metric = matching.metric
     with working():
-        rows, is_list = _read(data, reading, metric in STRING_METRICS and not matching.features)
+        rows, is_list = read_table_or_list(data, reading, metric in STRING_METRICS and not matching.features)
         metric = "edit" if is_list and metric == "auto" else metric
-        asked = None if queries is None else _read(queries, reading, is_list)[0]
+        asked = None if queries is None else read_table_or_list(queries, reading, is_list)[0]
         features = named_columns(rows.columns, matching.features)
         if asked is not None and asked.width == 1 and len(wanted := features or rows.columns) == 1:
             asked.columns = wanted  # Lone columns match, whatever they are called.
@@ -74,7 +74,7 @@ def search(
     say(f"Matched {count - missed:,} of {count:,} by {metric} distance." + f" Wrote {output}." * bool(output))
 
 
-def _read(path: Path, reading: Reading, expects_names: bool) -> tuple["pl.DataFrame", bool]:
+def read_table_or_list(path: Path, reading: Reading, expects_names: bool) -> tuple["pl.DataFrame", bool]:
     """The file, and whether it is a plain list, in which every line is a name, commas and all."""
     import polars as pl
 
