@@ -60,6 +60,11 @@ def test_every_form_reads_as_the_clean_file(saved, either_splitter, form):
     assert (table.columns, table.rows()) == (["name", "age", "city"], ROWS)
 
 
+def test_json_as_python_writes_it(saved):
+    text = '{"a": 1, "b": "x"}\n\n{"a": NaN, "b": NaN}\n{"a": 2.5, "b": 3}\n'
+    assert read_table(saved(text)).rows() == [(1, "x"), (None, None), (2.5, "3")]
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode("utf-16"))))
     assert read_table("-").rows() == ROWS
@@ -154,7 +159,7 @@ def test_ragged_rows_name_the_line_and_the_option(saved, either_splitter):
         (b"PAR1\0\0\0", "damaged"),
         (b"PK\x03\x04 cut", "damaged"),
         (bytes(range(256)), "not text"),
-        ('{"a": 1}\n{"a": ', "damaged"),
+        ('{"a": 1}\n{"a": ', "line 2 is not valid JSON"),
         ("a,b\n1," + "x" * 1_000_001, "line 2 has a cell of more than"),
         ("a," * 200_001, "the limit is 200,000"),
     ],

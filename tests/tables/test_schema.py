@@ -250,3 +250,8 @@ def test_results_come_in_the_callers_container():
     assert like_input(frame, np.array([5, 6])).to_dict() == {9: 5, 7: 6}
     assert like_input(pl.DataFrame({"a": [1]}), {"p": np.array(["x"], object)}).rows() == [("x",)]
     assert_array_equal(like_input([[1]], {"low": np.array([1]), "high": np.array([2])}), [[1, 2]])
+
+
+def test_a_long_identifier_in_one_pandas_row_keeps_its_digits():
+    schema = Schema.learn(pd.DataFrame({"id": [1, 2, 3], "a": [1.5, 2, 3]}))
+    assert int(schema.read(pd.DataFrame({"id": [2**60 + 1], "a": [1.5]})).ids[0, 0]) == 2**60 + 1

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import json
 import os
 import re
 import sys
@@ -91,9 +92,8 @@ def read_cells(
                 check_columns(len(pl.read_parquet_schema(io.BytesIO(data))))
                 return pl.read_parquet(io.BytesIO(data))
             data = _as_utf8(data, encoding)
-            if opening := _JSON.match(data):
-                read_json = pl.read_json if opening[1] else pl.read_ndjson
-                return read_json(io.BytesIO(data), infer_schema_length=None)
+            if _JSON.match(data) or str(path).removesuffix(".gz").endswith((".jsonl", ".ndjson")):
+                return _read_json(data.decode())
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(f"it is damaged ({str(error).splitlines()[0]}). Export it again.") from None
         return split_table(data, header, separator, ragged)
@@ -171,6 +171,37 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
         raise InputError(f"it is not text in {expected}, nor xlsx or Parquet. Save it as CSV in UTF-8.")
     data = data.replace(b"\0", b"") if b"\0" in data else data  # Fixed-width exports pad with it.
     return data if b"\n" in data else data.replace(b"\r", b"\n")
+
+
+def _read_json(text: str) -> "pl.DataFrame":
+    """Records, one a line or in one list. Unlike Polars, `json` takes the NaN that Python writes."""
+    import polars as pl
+
+    records: list[Any] = []
+    for before, part in enumerate([text] if text.lstrip().startswith("[") else text.split("\n")):
+        try:
+            found = json.loads(part) if part.strip() else []
+        except (ValueError, RecursionError) as error:
+            line = before + getattr(error, "lineno", 1)
+            raise InputError(f"line {line:,} is not valid JSON. Correct or remove it.") from None
+        records += found if isinstance(found, list) else [found]
+    if not records or not all(isinstance(record, dict) for record in records):
+        raise InputError('it holds no table. Give one record a row, such as {"age": 31}.')
+    names = list(dict.fromkeys(name for record in records for name in record))
+    check_columns(len(names))
+    return pl.DataFrame({name: _json_column([record.get(name) for record in records]) for name in names})
+
+
+def _json_column(values: list[Any]) -> "pl.Series":
+    """Numbers, truth values, or else text. A nested value stays as its JSON."""
+    import polars as pl
+
+    values = [None if value != value else value for value in values]
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds in ({int}, {float}, {int, float}, {bool}):
+        return pl.Series(values, dtype=pl.Float64 if float in kinds else None, strict=False)
+    texts = (v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values)
+    return pl.Series(list(texts), dtype=pl.String)
 
 
 def _read_sheet(data: bytes, header: bool | str, sheet: str | None) -> "pl.DataFrame":

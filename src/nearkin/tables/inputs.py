@@ -102,7 +102,13 @@ class _Pandas(Table):
     def few_rows(self) -> Sequence[Sequence[object]] | None:
         if self.shape[0] > FEW_ROWS:
             return None
-        return [self.frame.iloc[i].tolist() for i in range(self.shape[0])]
+        rows = [self.frame.iloc[i].to_numpy() for i in range(self.shape[0])]
+        # A row of numbers comes as floats, which would round a long identifier.
+        if any(
+            row.dtype.kind in "Mm" or (row.dtype.kind == "f" and (abs(row) >= 2**53).any()) for row in rows
+        ):
+            return None
+        return [row.tolist() for row in rows]
 
 
 def as_table(X: Any) -> Table:
