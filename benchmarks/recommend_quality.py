@@ -28,6 +28,7 @@ def _file(name, value, separator=","):
 SETS = {
     "ml-latest-small": lambda: _file("ratings/ml-latest-small/ratings.csv", "rating"),
     "lastfm": lambda: _file("ratings/lastfm-2k/user_artists.dat", "count", "\t"),
+    "skewed-stars": lambda: recommend_inputs.stars(2500, 1600, 200_000),
     "dense-sliders": recommend_inputs.dense_sliders,
 }
 

@@ -13,6 +13,7 @@ SIMILARITIES = ["cosine", "pearson", "jaccard"]
 @pytest.fixture(autouse=True)
 def many_chunks(monkeypatch):
     monkeypatch.setattr(sparse, "CHUNK_STEPS", 20_000)
+    monkeypatch.setattr(sparse, "PART", 101)
     monkeypatch.setattr(ease, "BLOCK", 7)
 
 

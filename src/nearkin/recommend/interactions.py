@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.recommend.names import Names
-from nearkin.recommend.sparse import ONES, Rows
+from nearkin.recommend.sparse import ONES, Rows, parts, tally
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.kernels import kernel
 from nearkin.storage import State
@@ -26,9 +26,8 @@ class Events(NamedTuple):
     times: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Events":
-        return Events(
-            self.users[rows], self.items[rows], *(None if part is None else part[rows] for part in self[2:])
-        )
+        values, times = (None if column is None else _gathered(column, rows) for column in self[2:])
+        return Events(_gathered(self.users, rows), _gathered(self.items, rows), values, times)
 
 
 class Centre(NamedTuple):
@@ -99,15 +98,15 @@ class Interactions:
             raise InputError("The model holds ratings, but the new rows have none. Add a rating column.")
         users, *user_numbers = self.users.joined(later.users)
         items, *item_numbers = self.items.joined(later.items)
-        parts = (self, later)
+        both = (self, later)
         times = None
         if self.times is not None:
             times = np.append(
                 self.times, np.full(len(later), self.times.max()) if later.times is None else later.times
             )
         events = Events(
-            np.concatenate([new[part.pairs.owners()] for new, part in zip(user_numbers, parts, strict=True)]),
-            np.concatenate([new[part.pairs.columns] for new, part in zip(item_numbers, parts, strict=True)]),
+            np.concatenate([new[part.pairs.owners()] for new, part in zip(user_numbers, both, strict=True)]),
+            np.concatenate([new[part.pairs.columns] for new, part in zip(item_numbers, both, strict=True)]),
             None if self.values is None else np.append(self.values, later.numbers),
             times,
         )
@@ -198,17 +197,26 @@ class Interactions:
         return cls(state["kind"], users, items, Rows(*state["pairs"]), state["values"], state["times"])
 
 
-@kernel
 def _sorted_by(keys: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
     """`order`, stably sorted by its rows' keys, which are below `count`."""
-    starts, result = np.zeros(count + 1, np.int64), np.empty_like(order)
-    for key in keys:
-        starts[key + 1] += 1
-    for key in range(count):
-        starts[key + 1] += starts[key]
-    for row in order:
-        result[starts[keys[row]]] = row
-        starts[keys[row]] += 1
+    sizes, result = tally(keys, ONES, count).astype(np.int64), np.empty_like(order)
+    places = np.cumsum(sizes) - sizes
+    for part in parts(len(order)):
+        _deal(keys, order[part], places, result)
+    return result
+
+
+@kernel
+def _deal(keys: np.ndarray, rows: np.ndarray, places: np.ndarray, result: np.ndarray) -> None:
+    for row in rows:
+        result[places[keys[row]]] = row
+        places[keys[row]] += 1
+
+
+def _gathered(column: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    result = np.empty(len(rows), column.dtype)
+    for part in parts(len(rows)):
+        result[part] = column[rows[part]]
     return result
 
 

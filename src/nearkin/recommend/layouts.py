@@ -17,6 +17,7 @@ from nearkin.tables.survey import survey
 
 LAYOUTS = ("auto", "long", "grid", "baskets")
 SEEN_ENOUGH = 100  # Among this many rows, a real first user or item nearly always comes up again.
+JUDGED_ROWS = 200_000
 
 Baskets = list[list[Any]]
 
@@ -154,8 +155,8 @@ def _header_is_data(table: Table) -> bool:
 
 
 def grid_owner(table: Table) -> int:
-    """The column of a grid that names the users: the first, unless it holds ratings and another is so named."""
-    named, first = recognised(column_names(table)).get("user", 0), table.column(0)
+    """The users' column in a grid: the first, unless that holds ratings and another is named for users."""
+    named, first = recognised(column_names(table)).get("user", 0), table.column(0)[:JUDGED_ROWS]
     return (
         named
         if survey(first, ["number"]).fits
@@ -166,15 +167,16 @@ def grid_owner(table: Table) -> int:
 
 def _layout_of(table: Table) -> str:
     """A grid has one row for each user, and otherwise numbers."""
-    (height, width), names = table.shape, column_names(table)
-    roles, owner = recognised(names).keys(), grid_owner(table)
+    width, names = table.shape[1], column_names(table)
+    roles = recognised(names).keys()
     if (
         width < 3
         or {"user", "item"} <= roles
         or (width <= 4 and (is_nameless(table) or roles & {"rating", "count", "time"}))
     ):
         return "long"
-    if len(distinct(table.column(owner))[0]) < (height if width <= 4 else 0.9 * height):
+    users = table.column(owner := grid_owner(table))[:JUDGED_ROWS]
+    if len(distinct(users)[0]) < len(users) * (1 if width <= 4 else 0.9):
         return "long"
     columns = [table.column(j) for j in range(min(width, 20)) if j != owner]
     worded = sum(not survey(cells, ["number"]).fits and not all(map(is_null, cells)) for cells in columns)

@@ -94,7 +94,9 @@ def visitor_audience(model: Model, history: Any) -> Audience:
             f"Give one {bounds}, as in the data."
         )
     events = Events(np.zeros(len(items), np.int32), items, None if data.kind == "plain" else values)
-    return Audience.of(Interactions.gather(data.kind, Names([""]), data.items, events.take(items != UNKNOWN)))
+    return Audience.of(
+        Interactions.gather(data.kind, Names([""]), data.items, events.take(np.flatnonzero(items != UNKNOWN)))
+    )
 
 
 def allowed_items(model: Model, among: Any, exclude: Any) -> np.ndarray:

@@ -12,10 +12,8 @@ from nearkin.recommend.interactions import Centre, Interactions
 from nearkin.recommend.names import UNKNOWN
 from nearkin.recommend.settings import Predicting
 from nearkin.recommend.similarity import Comparison
-from nearkin.recommend.sparse import Rows
+from nearkin.recommend.sparse import Rows, parts
 from nearkin.storage import State
-
-PAIRS_AT_ONCE = 1 << 18
 
 
 class Reason(NamedTuple):
@@ -90,7 +88,7 @@ class Rater:
                     rest += share * damped_mean(sums, setting.damping)
                     found |= sums[:, 1] > 0
             if self.factors is not None:
-                for part in (slice(at, at + PAIRS_AT_ONCE) for at in range(0, len(known), PAIRS_AT_ONCE)):
+                for part in parts(len(known)):
                     rest[part] += setting.solved_share * self.factors.predict(users[part], items[part])
             ratings[known[found]] = (self.centre.at(users, items) + rest * self.data.unit)[found]
             informed[known] = found

@@ -230,7 +230,7 @@ def _gathered(
             f"The data has no row with a user and an item{'' if values is None else ' and a number'}."
         )
     return Interactions.gather(
-        kind, users[0], items[0], events if kept.all() else events.take(kept)
+        kind, users[0], items[0], events if kept.all() else events.take(np.flatnonzero(kept))
     ).compacted()
 
 

@@ -12,10 +12,23 @@ from nearkin.search.best import ALL_ALLOWED, NO_COPIES, VACANT, Best, Source, li
 
 LANES = 16
 CHUNK_STEPS = 8_000_000  # Inner steps in one call of a kernel: about a hundredth of a second.
+PART = 1 << 20
 AHEAD = 4  # Rows are fetched this many turns before their use.
 TINY = float(np.finfo(np.float32).tiny)
 EVERYONE = Source(0, 0, ALL_ALLOWED, NO_COPIES)
 ONES = np.empty(0, np.float32)
+
+
+def parts(count: int) -> list[slice]:
+    """Slices short enough that NumPy's temporaries stay small, and Ctrl-C is noticed between them."""
+    return [slice(start, start + PART) for start in range(0, count, PART)]
+
+
+def tally(keys: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    totals = np.zeros(count)
+    for part in parts(len(keys)):
+        totals += np.bincount(keys[part], values[part] if len(values) else None, count)
+    return totals
 
 
 class Rows(NamedTuple):
@@ -68,13 +81,7 @@ class Rows(NamedTuple):
 
     def column_sums(self, values: np.ndarray) -> np.ndarray:
         """Each column's total of `values`, which has one number an entry or is ONES."""
-        totals = np.zeros(self.width)
-        for start in range(
-            0, len(self.columns), 1 << 20
-        ):  # In parts, since bincount widens what it is given.
-            part = slice(start, start + (1 << 20))
-            totals += np.bincount(self.columns[part], values[part] if len(values) else None, self.width)
-        return totals
+        return tally(self.columns, values, self.width)
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """Where the entries of `rows` are."""
