@@ -9,6 +9,7 @@ from typer import Option
 from nearkin.cli.clustering import Comparing, Outputs, cluster_count
 from nearkin.cli.options import Reading, TableFile, with_option_groups
 from nearkin.cli.output import working
+from nearkin.runtime.errors import InputError
 
 ALL_LINES, USUAL_LINES, MOST_LINES = 40, 24, 60  # A tree of up to the first is printed whole.
 ASCII = str.maketrans("─│┘└┴┐┌┬┤├┼…", "-|+++++++++~")
@@ -40,6 +41,8 @@ def tree(
 ) -> None:
     """Arrange a table's rows in a dendrogram, and cut it into clusters."""
     outputs.check(table, heatmap, newick)
+    if newick and newick.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".gz", ".kin"):
+        raise InputError(f"{newick} is named like a table or a model. End the name of a Newick file in .nwk.")
     with working():
         from nearkin.cluster import Hierarchy
         from nearkin.storage import replacing

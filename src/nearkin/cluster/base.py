@@ -93,7 +93,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         subjects = self.subjects_
-        return self.schema_.width if subjects.learned else subjects.distances.points.values.shape[1]
+        if subjects.learned:
+            return self.schema_.width
+        width = len(subjects) if self.metric == "precomputed" else subjects.distances.metric.n_columns  # type: ignore[union-attr]
+        if width is None:
+            raise AttributeError("The rows have no columns.")
+        return width
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -138,7 +143,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.metric == "precomputed"
         tags.input_tags.allow_nan = tags.input_tags.string = not tags.input_tags.pairwise
+        tags.input_tags.sparse = self._takes_sparse() and not tags.input_tags.pairwise
         return tags
+
+    def _takes_sparse(self) -> bool:
+        return True
 
     def _assign(self, points: Any) -> np.ndarray:
         raise NotImplementedError

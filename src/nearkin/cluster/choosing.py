@@ -85,6 +85,10 @@ def choose(
         )
         return Choice(list(range(2, len(ratios) + 2)), silhouettes, ratios, count, value, bar, verdict)
 
+    def best() -> Choice | None:
+        choices = map(judged, (_best_count(silhouettes, ratios), 2 + int(np.argmax(silhouettes))))
+        return next((choice for choice in choices if choice.verdict != "none"), None)
+
     is_hunting = False
     for count, labels in zip(range(2, most + 1), labellings(table), strict=False):
         silhouettes.append(silhouette(table, labels, weights))
@@ -92,17 +96,12 @@ def choose(
         has_peaked = count >= USUAL_MOST and np.argmax(silhouettes[count // 2 - 2 :]) < count // 4
         if has_peaked and not is_hunting:
             # Many small clusters in few dimensions look like even data until there are centres for all.
-            is_hunting = (
-                max(silhouettes) >= WEAK and judged(_best_count(silhouettes, ratios)).verdict == "none"
-            )
+            is_hunting = max(silhouettes) >= WEAK and best() is None
             if not is_hunting:
                 break
     if not silhouettes:
         return Choice([], [], [], 1, 0.0, None, "none")
-    choice = judged(_best_count(silhouettes, ratios))
-    if choice.verdict == "none":
-        return replace(judged(2 + int(np.argmax(silhouettes[: HANDY - 1]))), verdict="none")
-    return choice
+    return best() or replace(judged(2 + int(np.argmax(silhouettes[: HANDY - 1]))), verdict="none")
 
 
 def choose_by_kmeans(

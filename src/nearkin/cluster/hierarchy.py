@@ -149,6 +149,9 @@ class Hierarchy(Clusterer):
         _check_height(height, n_clusters)
         return tree.count_at(height)
 
+    def _takes_sparse(self) -> bool:
+        return self.linkage not in CENTROID_LINKAGES
+
     def _assign(self, points: Any) -> np.ndarray:
         return self.labels_[self.subjects_.distances.nearest(points)[1]]
 

@@ -10,7 +10,8 @@ from nearkin.cluster.base import Clusterer, chosen_count, largest_first, whole_n
 from nearkin.cluster.breathing import STRIDE, breathe, settle
 from nearkin.cluster.centres import centres_in_units
 from nearkin.cluster.choosing import choose_by_kmeans
-from nearkin.cluster.members import sample_rows
+from nearkin.cluster.members import members_of, sample_rows
+from nearkin.cluster.polishing import polished
 from nearkin.cluster.seeding import plus_plus, random_rows
 from nearkin.cluster.subjects import Subjects
 from nearkin.metrics import Dense
@@ -25,7 +26,7 @@ METRICS = ("euclidean", "cosine", "correlation")
 SEEDERS = {"k-means++": plus_plus, "random": random_rows}
 CHOOSING_ROWS = 8000
 SKLEARN_TOLERANCE = 1e-4
-COSTLY_ROUND = 1e9  # Multiply-adds. Below this, precision is cheap.
+CHEAP_ROUND, COSTLY_ROUND = 1e8, 1e9  # Multiply-adds. The cheaper a round, the more precision is bought.
 ENOUGH = 2e-4  # The share of the inertia that a costly round must save.
 
 
@@ -52,7 +53,7 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
     """
 
     kind = "KMeans"
-    learned = ("_centres", "_typical", "_weights", "inertia_", "n_iter_")
+    learned = ("_centres", "_weights", "inertia_", "n_iter_")
 
     def __init__(
         self,
@@ -104,17 +105,20 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
                     f"init has {len(starts)} rows, but n_clusters is {count}. Give one for each."
                 )
             centres, rounds = lloyd.run(starts, self.max_iter, self._tolerance(SKLEARN_TOLERANCE))
-        distances = lloyd.distances()
         self._centres, self._weights, self.n_iter_ = centres, weights, rounds
-        self._typical = rows[_nearest_members(lloyd.labels, distances, len(centres))]
-        self.inertia_ = float(lloyd.weighted(self._costs(distances)).sum())
+        self.inertia_ = float(lloyd.weighted(self._costs(lloyd.distances())).sum())
         labels = lloyd.labels if len(rows) == len(values) else self._assign(subjects.distances.points)
         return self._hold(subjects, labels, choice)
 
     @property
     def cluster_centers_(self) -> Any:
-        """In the table's own units: an array, or a Polars frame if there are dates or categories."""
+        """In the table's own units: an array, or a Polars frame if there are dates or categories.
+
+        Under cosine and correlation, the centres of unscaled numbers are directions, of length 1.
+        """
         is_euclidean = self.metric == "euclidean"
+        if not is_euclidean and self.subjects_.table.is_unchanged:
+            return self._centres.copy()
         return centres_in_units(
             self.subjects_, self.labels_, self._weights, self._centres if is_euclidean else None
         )
@@ -167,7 +171,9 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
             for _ in range(1 if isinstance(self.n_init, str) else self.n_init)
         )
         centres = min(searches, key=lambda solution: solution.inertia).centres
-        rough.assign(centres)
+        if lloyd.round_work(count) < CHEAP_ROUND and not lloyd.spherical:
+            centres = polished(lloyd, centres)
+        rough.assign_all(centres)
         if rough is not lloyd:
             centres = lloyd.centres_of(rough.labels, count)
         centres = centres[largest_first(rough.masses)]
@@ -183,11 +189,15 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
     def _nearest(self, points: Dense) -> Any:
         return Index(self._centres, n_jobs=self.n_jobs).search(_coordinates(points), 1)
 
+    def _takes_sparse(self) -> bool:
+        return False
+
     def _assign(self, points: Any) -> np.ndarray:
         return self._nearest(points).rows[:, 0]
 
     def _typical_rows(self) -> np.ndarray:
-        return self._typical
+        distances = self._nearest(self.subjects_.distances.points).distances[:, 0]
+        return np.array([rows[distances[rows].argmin()] for rows in members_of(self.labels_)])
 
     def _unsaved_options(self) -> dict[str, Any]:
         """Starting rows may be any kind of table, and have done their work."""
@@ -197,13 +207,6 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
 
 def _coordinates(points: Any) -> np.ndarray:
     return points.placed() if len(points.scales) else points.values
-
-
-def _nearest_members(labels: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:
-    least = np.full(count, np.inf)
-    np.minimum.at(least, labels, distances)
-    rows = np.flatnonzero(distances == least.take(labels))
-    return rows[np.unique(labels[rows], return_index=True)[1]]
 
 
 def _checked_weights(given: Any, n_rows: int) -> np.ndarray | None:

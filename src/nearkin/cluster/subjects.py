@@ -45,6 +45,12 @@ class Table(NamedTuple):
         weights = None if options.metric == "gower" else options.feature_weights
         return cls(schema, cells, Encoder.learn(schema, cells, scale=scale, feature_weights=weights))
 
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether the points are the table's own numbers."""
+        is_flat = len(self.encoder.owners) == self.cells.numbers.shape[1]
+        return is_flat and self.encoder.scaler.scale is None and self.encoder.weights is None
+
     def metric_input(self, cells: Cells, metric: Metric) -> Any:
         if metric.name == "gower":
             return self.schema.restore(cells).select(c.name for c in self.schema.columns if c.is_feature)

@@ -4,20 +4,19 @@ Rows are coded once. A round sweeps the codes, and reads only the rows in doubt 
 """
 
 import math
-from functools import partial
 from typing import Self
 
 import numpy as np
 
 from nearkin.metrics import Dense
 from nearkin.metrics.bounds.components import ComponentCoder, rough_components
-from nearkin.runtime.blas import one_blas_thread
 from nearkin.metrics.bounds.grid import BALL, GridCoder
 from nearkin.metrics.inputs import rows_a_chunk
 from nearkin.metrics.points import LANES
 from nearkin.metrics.rules import NO_WEIGHTS, Squares
+from nearkin.runtime.blas import one_blas_thread
 from nearkin.runtime.errors import InputError
-from nearkin.runtime.threads import run_chunks, thread_count
+from nearkin.runtime.threads import run_chunks
 from nearkin.runtime.tiles import BLOCK_ROWS, GROUP
 from nearkin.search.finders.scan import code_rows
 from nearkin.search.lloyd_kernels import Assignment, Centres, Totals, assign_blocks, measure_rows, move_rows
@@ -25,7 +24,7 @@ from nearkin.search.lloyd_kernels import Assignment, Centres, Totals, assign_blo
 SAMPLE_ROWS = 512
 CHUNK_WORK = 3e7  # Multiply-adds, or about 0.15 ms.
 SLAB_VALUES = 1 << 26  # Summed between two chances for Ctrl-C.
-THREADED_VALUES = 1 << 18
+PART_VALUES, MOST_PARTS = 1 << 16, 16
 SKETCH_COLUMNS, SKETCH_SHARE = 128, 0.7
 
 
@@ -240,21 +239,21 @@ class Lloyd:
         return np.abs(self._totals.sums).max(axis=1) * self.gain + BALL * self.masses
 
     def _move(self, moved: int) -> None:
-        columns, count = self.values.shape[1], len(self._totals.masses)
-        # Short rows share cache lines, so threads would each read them all.
-        threads = thread_count(self.n_jobs) if moved * columns > THREADED_VALUES and columns > 32 else 1
-        blocks, slab = len(self._state.moved), SLAB_VALUES // (BLOCK_ROWS * (columns + 8)) + 1
-        for first in range(0, blocks, slab):
-            fixed = (
-                self.values,
-                self.weights,
-                self._origin,
-                self._state,
-                self._totals,
-                first,
-                min(first + slab, blocks),
+        """Parts are summed apart and added in order. They follow from the data, so threads change no bit."""
+        count, blocks = len(self.masses), len(self._state.moved)
+        worthwhile = min(moved * self.values.shape[1] // PART_VALUES, moved // (4 * count), MOST_PARTS)
+        step = -(-blocks // max(worthwhile, 1 + self.values.size // SLAB_VALUES))
+        parts = [self._totals, *(self._no_totals(count) for _ in range(step, blocks, step))]
+
+        def book(first: int, last: int) -> None:
+            move_rows(
+                self._points, self.weights, self._origin, self._state, parts[first // step], first, last
             )
-            run_chunks(partial(move_rows, *fixed), count, -(-count // threads), self.n_jobs)
+
+        run_chunks(book, blocks, step, self.n_jobs, "Clustering")
+        for part in parts[1:]:
+            for total, addition in zip(self._totals, part, strict=True):
+                total += addition
         np.maximum(self._totals.peaks, self._bulk(), out=self._totals.peaks)
 
 

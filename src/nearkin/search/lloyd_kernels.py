@@ -17,6 +17,7 @@ from nearkin.runtime.vectors import bits, load, load_first, lowest_bit, splat, s
 
 HIGHEST = 2**31 - 1
 WIDE = 16  # Lanes of scores.
+AHEAD = 4  # Blocks by which fetching runs ahead.
 BLUNT = 64  # A code distance of fewer errors than this says little about the true one.
 
 
@@ -66,11 +67,8 @@ def assign_blocks(
             differs |= bits(tag != load(state.labels, base + at, WIDE)) << at
             store(leaders, at, tag)
             store(state.runner_up, base + at, second)
-        pending, moved = doubtful, 0
-        while pending:
-            points.fetch(base + lowest_bit(pending))
-            pending ^= 1 << lowest_bit(pending)
-        pending = doubtful | differs
+        _fetch(points, base, doubtful)
+        pending, moved = doubtful | differs, 0
         while pending:
             place = lowest_bit(pending)
             pending ^= 1 << place
@@ -110,33 +108,35 @@ class Totals(NamedTuple):
 
 @kernel
 def move_rows(
-    values: np.ndarray, weights: np.ndarray, origin: np.ndarray, state: Any, totals: Any,
-    first: int, last: int, low: int, high: int,
-) -> None:  # fmt: skip
-    """Book the moved rows of some blocks to clusters from `low` up to `high`.
-
-    A cluster gets its rows in order, so its sum does not depend on how threads share the clusters.
-    """
-    columns, width = values.shape[1], totals.sums.shape[1]
+    points: Any, weights: np.ndarray, origin: np.ndarray, state: Any, totals: Any, first: int, last: int
+) -> None:
+    """Take the moved rows of some blocks off their former clusters' totals, and add them to their new ones'."""
+    values, sums = points.values, totals.sums
+    columns, width = values.shape[1], sums.shape[1]
     for block in range(first, last):
+        coming = min(block + AHEAD, last - 1)
+        _fetch(points, coming * BLOCK_ROWS, state.moved[coming])
         pending = state.moved[block]
         while pending:
             row = block * BLOCK_ROWS + lowest_bit(pending)
-            pending ^= 1 << lowest_bit(pending)
+            pending &= pending - 1
             for sign in range(-1, 2, 2):
                 cluster = state.labels[row] if sign > 0 else state.former[row]
-                if low <= cluster < high:
+                if cluster >= 0:
                     weight = sign * (weights[row] if len(weights) else 1.0)
                     totals.masses[cluster] += weight
                     totals.counts[cluster] += sign
                     for j in range(0, columns, LANES):
                         value = widen(load_first(values, row * columns + j, columns - j, LANES))
                         share = (value - load(origin, j, LANES)) * weight
-                        store(
-                            totals.sums,
-                            cluster * width + j,
-                            load(totals.sums, cluster * width + j, LANES) + share,
-                        )
+                        store(sums, cluster * width + j, load(sums, cluster * width + j, LANES) + share)
+
+
+@helper
+def _fetch(points: Any, base: int, mask: int) -> None:
+    while mask:
+        points.fetch(base + lowest_bit(mask))
+        mask &= mask - 1
 
 
 @kernel
