@@ -95,6 +95,18 @@ def test_ease(users, kind, beta, relax, k):
     assert_lists(model, grid, x @ weights)
 
 
+@pytest.mark.parametrize(("users", "items"), [(12, 24), (300, 200)])
+def test_svd(users, items):
+    rng = np.random.default_rng(0)
+    circles = rng.integers(0, 4, (users, 1)) == np.arange(items) % 4
+    grid = np.where(rng.random((users, items)) < 0.3 + 0.6 * circles, 1.0, np.nan)
+    x = formulas.strengths(grid, None)
+    scales = ((x.sum(0) + 1) / 30) ** 0.25
+    vectors = np.linalg.svd(x / scales)[2][:4]
+    model = nk.Recommender("svd", n_neighbors="all", ranking={"rank": 4, "beta": 0.5})
+    assert_lists(model.fit(formulas.as_frame(grid, None)), grid, x / scales @ vectors.T @ vectors * scales)
+
+
 def test_ease_with_a_tiny_penalty_and_copied_items():
     grid = np.tile(formulas.random_grid(0, users=600, items=6), 2)
     ranking = {"penalty": 0.01, "beta": 0, "relax": 0}
@@ -150,5 +162,5 @@ def test_auto_leaves_ease_where_another_method_is_better():
         rng.random(4000) < 0.5, rng.integers(0, 400, 4000), users % 100 * 4 + rng.integers(0, 4, 4000)
     )
     model = nk.Recommender(ranking={"penalty": 0.01}).fit(pl.DataFrame({"user": users, "item": items}))
-    assert {trial["method"] for trial in model.cv_results_} == {"ease", "rp3beta", "item", "user"}
+    assert {trial["method"] for trial in model.cv_results_} == {"ease", "svd", "rp3beta", "item", "user"}
     assert model.settings()["ranking"]["method"] != "ease"

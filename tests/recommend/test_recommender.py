@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nearkin as nk
 from tests.recommend import formulas
 
-CASES = [(method, "rating", 60) for method in ("auto", "user", "item", "rp3beta")]
+CASES = [(method, "rating", 60) for method in ("auto", "user", "item", "rp3beta", "svd")]
 CASES += [("ease", "rating", 25), ("ease", "count", 60), ("user", None, 60), ("auto", None, 60)]
 
 

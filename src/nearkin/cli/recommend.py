@@ -61,7 +61,7 @@ class Columns:
 
 @dataclass
 class Settings:
-    method: Annotated[str, Option(metavar="NAME", help="user, item, rp3beta or ease.")] = "auto"
+    method: Annotated[str, Option(metavar="NAME", help="user, item, rp3beta, ease or svd.")] = "auto"
     similarity: Annotated[str, Option(metavar="NAME", help="cosine, pearson or jaccard.")] = "auto"
     k: Annotated[str, Option("-k", metavar="N", help="How many neighbours: a number, all or auto.")] = "auto"
     shrinkage: Annotated[

@@ -5,14 +5,16 @@ That is ridge regression's weights, with column i divided by 1 - leverage_i. `re
 The system is as large as the smaller side: the users, or the items, or else the most popular items.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.recommend.sparse import Rows, products, run_evenly
+from nearkin.runtime.blas import one_blas_thread
 from nearkin.runtime.kernels import kernel
 from nearkin.runtime.progress import task
-from nearkin.runtime.threads import run_chunks
+from nearkin.runtime.threads import each
 
 MOST_ITEMS = 8000  # Two float32 squares of this side, and the weights kept, stay under 1 GB.
 MOST_USERS = 4000
@@ -25,27 +27,25 @@ def penalties(item_sizes: np.ndarray, penalty: float, beta: float) -> np.ndarray
     return penalty * ((item_sizes + 1) / TYPICAL_SIZE) ** beta
 
 
-def invert(matrix: np.ndarray) -> np.ndarray:
+def _blocks(size: int) -> list[slice]:
+    return [slice(start, min(start + BLOCK, size)) for start in range(0, size, BLOCK)]
+
+
+def multiply(left: np.ndarray, right: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """`left @ right` on our own threads."""
+    with one_blas_thread():
+        return np.concatenate(each(lambda rows: left[rows] @ right, _blocks(len(left)), n_jobs, "Solving"))
+
+
+def invert(matrix: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Invert a positive definite matrix in place, by sweeping blocks of its lower triangle.
 
     This takes the operations of LAPACK's routines, in steps between which Ctrl-C is noticed.
     """
-    size = len(matrix)
-    blocks = [slice(start, min(start + BLOCK, size)) for start in range(0, size, BLOCK)]
+    blocks = _blocks(len(matrix))
     with task("Solving", len(blocks)) as advance:
         for pivot in blocks:
-            lower = np.tril(matrix[pivot, pivot]).astype(np.float64)
-            square = np.linalg.inv(lower + np.tril(lower, -1).T).astype(matrix.dtype)
-            panel = np.concatenate([matrix[pivot, : pivot.start].T, matrix[pivot.start :, pivot]])
-            scaled = panel @ square
-            for block in blocks:
-                if block != pivot:
-                    matrix[block, : block.stop] -= scaled[block] @ panel[: block.stop].T
-            matrix[pivot, : pivot.start], matrix[pivot.stop :, pivot] = (
-                scaled[: pivot.start].T,
-                scaled[pivot.stop :],
-            )
-            matrix[pivot, pivot] = -square
+            _sweep(matrix, pivot, blocks, n_jobs)
             advance(1)
     for block in blocks:
         matrix[block, : block.stop] *= -1
@@ -53,12 +53,29 @@ def invert(matrix: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def inverse_with(gram: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
+def _sweep(matrix: np.ndarray, pivot: slice, blocks: list[slice], n_jobs: int | None) -> None:
+    lower = np.tril(matrix[pivot, pivot]).astype(np.float64)
+    square = np.linalg.inv(lower + np.tril(lower, -1).T).astype(matrix.dtype)
+    panel = np.concatenate([matrix[pivot, : pivot.start].T, matrix[pivot.start :, pivot]])
+
+    def update(block: slice) -> None:
+        scaled = panel[block] @ square
+        matrix[block, : block.stop] -= scaled @ panel[: block.stop].T
+        if block.start < pivot.start:
+            matrix[pivot, block] = scaled.T
+        else:
+            matrix[block, pivot] = scaled
+
+    each(update, [block for block in blocks[::-1] if block != pivot], n_jobs, "Solving")  # The longest first.
+    matrix[pivot, pivot] = -square
+
+
+def inverse_with(gram: np.ndarray, ridge: np.ndarray | float, n_jobs: int | None) -> np.ndarray:
     """(gram + diag(ridge))⁻¹, overwriting `gram`. A ridge too small for float32 is met in float64."""
     if (gram.diagonal() / ridge).max() > 1e4:
         gram = gram.astype(np.float64)
     gram[np.diag_indices(len(gram))] += ridge
-    return invert(gram)
+    return invert(gram, n_jobs)
 
 
 def largest(weights: np.ndarray, k: int, importance: np.ndarray, columns: np.ndarray, width: int) -> Rows:
@@ -71,10 +88,13 @@ def largest(weights: np.ndarray, k: int, importance: np.ndarray, columns: np.nda
     return Rows.of(kept.sum(1), columns[places % weights.shape[1]], weights.ravel()[places], width)
 
 
+def weights_from(inverse: np.ndarray, ridge: np.ndarray, relax: float) -> Callable[[slice], np.ndarray]:
+    scale = (-ridge * (ridge * inverse.diagonal()) ** (relax - 1)).astype(inverse.dtype)
+    return lambda rows: inverse[rows] * scale
+
+
 def pruned_weights(
-    inverse: np.ndarray,
-    ridge: np.ndarray,
-    relax: float,
+    weights_of: Callable[[slice], np.ndarray],
     core: np.ndarray,
     item_sizes: np.ndarray,
     k: int,
@@ -82,16 +102,14 @@ def pruned_weights(
 ) -> Rows:
     """A row for each item of `core`. Weights towards popular items decide more lists, so more stay."""
     importance = np.sqrt(item_sizes[core], dtype=np.float32)
-    scale = (-ridge * (ridge * inverse.diagonal()) ** (relax - 1)).astype(inverse.dtype)
-    k, parts = min(k, MOST_WEIGHTS // len(core)), {}
+    k = min(k, MOST_WEIGHTS // len(core))
 
-    def work(start: int, stop: int) -> None:
-        weights = inverse[start:stop] * scale
-        weights[np.arange(stop - start), np.arange(start, stop)] = 0
-        parts[start] = largest(weights, k, importance, core, len(item_sizes))
+    def prune(rows: slice) -> Rows:
+        weights = weights_of(rows)
+        np.fill_diagonal(weights[:, rows], 0)
+        return largest(weights, k, importance, core, len(item_sizes))
 
-    run_chunks(work, len(core), 128, n_jobs, "Pruning")
-    return Rows.stacked([parts[start] for start in sorted(parts)])
+    return Rows.stacked(each(prune, _blocks(len(core)), n_jobs, "Pruning"))
 
 
 class Dual(NamedTuple):
@@ -106,7 +124,7 @@ class Dual(NamedTuple):
         cls, by_user: Rows, by_item: Rows, ridge: np.ndarray, relax: float, n_jobs: int | None
     ) -> "Dual":
         sources = by_item.holding(by_item.numbers / np.repeat(ridge, by_item.sizes))
-        inverse = inverse_with(products(by_user, sources, n_jobs), 1.0).astype(np.float64, copy=False)
+        inverse = inverse_with(products(by_user, sources, n_jobs), 1.0, n_jobs).astype(np.float64, copy=False)
         if relax == 1:
             return cls(sources, inverse, by_user)
         leverage = _quadratic_forms(by_item, inverse, n_jobs) / ridge
@@ -117,7 +135,7 @@ class Dual(NamedTuple):
         )
 
     def user_weights(self, strengths: Rows, n_jobs: int | None) -> Rows:
-        weights = products(strengths, self.sources, n_jobs) @ self.inverse
+        weights = multiply(products(strengths, self.sources, n_jobs), self.inverse, n_jobs)
         height, width = weights.shape
         return Rows.of(
             np.full(height, width), np.tile(np.arange(width, dtype=np.int32), height), weights.ravel(), width

@@ -1,6 +1,5 @@
 """Everything that fitting produces. It never changes, so threads share it and no update is half done."""
 
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,21 +14,12 @@ from nearkin.recommend.ratings import Rater
 from nearkin.recommend.reading import Habits, Read
 from nearkin.recommend.settings import Predicting, Ranking
 from nearkin.recommend.similarity import Comparison
-from nearkin.runtime.threads import thread_count
+from nearkin.runtime.blas import one_blas_thread
 from nearkin.storage import State
 
 # Two vectors that cover a whole small table would otherwise have no variance, and so no correlation.
 PADDING = 10
 DOUBT = 1.0  # So that one shared user is not a perfect match.
-
-
-def _limited(n_jobs: int | None) -> Any:
-    """Holds matrix products to `n_jobs` threads too."""
-    if n_jobs is None:
-        return nullcontext()
-    from threadpoolctl import threadpool_limits
-
-    return threadpool_limits(thread_count(n_jobs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +34,7 @@ class Model:
         cls, read: Read, fixed: tuple[dict[str, Any], dict[str, Any]], seed: Any, n_jobs: int | None
     ) -> "Model":
         data, rng = read.data, np.random.default_rng(seed)
-        with _limited(n_jobs):
+        with one_blas_thread():
             sample = tuning.Sample(data, rng)
             ranking, trials = tuning.choose_ranking(sample, fixed[0], n_jobs)
             predicting, more = (
@@ -62,9 +52,9 @@ class Model:
         trials: tuning.Trials,
         n_jobs: int | None,
     ) -> "Model":
-        with _limited(n_jobs):
+        with one_blas_thread():
             ranker = Workshop(read.data, n_jobs).fit(ranking)
-        return cls(read, ranker, Rater.fit(read.data, predicting, n_jobs) if predicting else None, trials)
+            return cls(read, ranker, Rater.fit(read.data, predicting, n_jobs) if predicting else None, trials)
 
     def refitted(self, data: Interactions, titles: dict[str, str], n_jobs: int | None) -> "Model":
         read = self.read._replace(data=data, titles=titles)

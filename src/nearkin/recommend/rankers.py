@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.recommend import ease
+from nearkin.recommend import ease, svd
 from nearkin.recommend.interactions import Interactions
 from nearkin.recommend.names import UNKNOWN
 from nearkin.recommend.ratings import Reason
@@ -120,7 +120,7 @@ class Ranker:
 
 @dataclass
 class Workshop:
-    """Fits rankers to one set of data. While `tuning`, EASE solves a smaller system and keeps its steps."""
+    """Fits rankers to one set of data. With `tuning_side`, systems are smaller and steps are kept."""
 
     data: Interactions
     n_jobs: int | None
@@ -141,11 +141,10 @@ class Workshop:
             )
         elif setting.method == "rp3beta":
             ranker.weights = self._walks(ranker.strengths, setting, np.arange(self.data.pairs.width))
+        elif setting.method == "svd" or (setting.method == "ease" and not self.has_few_users):
+            ranker.weights = self._solved(ranker.strengths, setting)
         elif setting.method == "ease":
             ridge = ease.penalties(self.data.item_sizes, setting.penalty, setting.beta)
-            if not self.has_few_users:
-                ranker.weights = self._ease(ranker.strengths, setting, ridge)
-                return ranker
             dual = ease.Dual.solve(
                 ranker.strengths, ranker.strengths.transposed(), ridge, setting.relax, self.n_jobs
             )
@@ -179,28 +178,48 @@ class Workshop:
             self._kept[step] = key, make()
         return self._kept[step][1]
 
-    def _ease(self, strengths: Rows, setting: Ranking, ridge: np.ndarray) -> Rows:
+    def _dense_weights(
+        self, strengths: Rows, setting: Ranking, core: np.ndarray
+    ) -> Callable[[slice], np.ndarray]:
+        """A function that gives any rows of the weights among the items of `core`."""
+        ridge = ease.penalties(self.data.item_sizes[core], setting.penalty, setting.beta)
+        view = setting.neutral, setting.emphasis
+
+        def make_gram() -> np.ndarray:
+            rows = strengths.narrowed(core) if len(core) < strengths.width else strengths
+            return products(rows.transposed(), rows, self.n_jobs)
+
+        gram = self._remembered("gram", view, make_gram)
+        if setting.method == "svd":
+            scales, count = (
+                np.sqrt(ridge / setting.penalty, dtype=np.float32),
+                max(setting.rank, svd.LEAST_DIRECTIONS),
+            )
+            found = self._remembered(
+                "svd", (view, setting.beta, count), lambda: svd.directions(gram, scales, count, self.n_jobs)
+            )
+            sources, targets = found[:, : setting.rank] / scales[:, None], found[:, : setting.rank].T * scales
+            return lambda rows: sources[rows] @ targets
+        key = view, setting.penalty, setting.beta
+        inverse = self._remembered(
+            "inverse",
+            key,
+            lambda: ease.inverse_with(gram.copy() if self.tuning_side else gram, ridge, self.n_jobs),
+        )
+        return ease.weights_from(inverse, ridge, setting.relax)
+
+    def _solved(self, strengths: Rows, setting: Ranking) -> Rows:
         sizes, width = self.data.item_sizes, self.data.pairs.width
         order = np.argsort(-sizes, kind="stable")
         side = min(self.tuning_side or ease.MOST_ITEMS, ease.MOST_ITEMS)
         core, tail = np.sort(order[:side]), np.sort(order[side:])
 
-        def gram() -> np.ndarray:
-            rows = strengths.narrowed(core) if len(tail) else strengths
-            return products(rows.transposed(), rows, self.n_jobs)
-
-        def inverse() -> np.ndarray:
-            matrix = self._remembered("gram", (setting.neutral, setting.emphasis), gram)
-            return ease.inverse_with(matrix.copy() if self.tuning_side else matrix, ridge[core])
-
-        solved = self._remembered("inverse", replace(setting, n_neighbors=ALL, relax=0), inverse)
-        weights = ease.pruned_weights(
-            solved, ridge[core], setting.relax, core, sizes, setting.n_neighbors, self.n_jobs
-        )
-        del solved
+        weights_of = self._dense_weights(strengths, setting, core)
+        weights = ease.pruned_weights(weights_of, core, sizes, setting.n_neighbors, self.n_jobs)
+        del weights_of
         if not len(tail):
             return weights
-        # The other items take RP3beta's weights, scaled to agree with EASE's on its least popular items.
+        # The other items take RP3beta's weights, scaled to agree on the least popular solved items.
         edge = np.sort(order[side - max(1, side // 20) : side])
         walkers = np.union1d(edge, tail)
         walk = replace(setting, alpha=1.0, beta=0.3, n_neighbors=min(setting.n_neighbors, TAIL_NEIGHBOURS))

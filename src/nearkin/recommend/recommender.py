@@ -38,7 +38,7 @@ OPTIONS = (
 class Recommender:
     """Recommends items from ratings, counts, plain interactions or baskets, and says why.
 
-    method: "user", "item", "rp3beta" or "ease".
+    method: "user", "item", "rp3beta", "ease" or "svd".
     similarity: "cosine", "pearson" or "jaccard".
     n_neighbors: a number, or "all".
     shrinkage: how far to distrust a similarity that rests on few shared ratings.

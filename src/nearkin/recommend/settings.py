@@ -9,7 +9,7 @@ from typing import Any
 from nearkin.recommend.similarity import SIMILARITIES
 from nearkin.runtime.errors import InputError, suggestion
 
-METHODS = ("user", "item", "rp3beta", "ease")
+METHODS = ("user", "item", "rp3beta", "ease", "svd")
 CENTERS = ("baseline", "user", "item", "mean", None)
 ALL = 2**31 - 1
 NEIGHBOURHOOD = ("similarity", "n_neighbors", "shrinkage", "center")
@@ -26,6 +26,7 @@ class Ranking:
     center: str | None = None
     penalty: float = 200.0
     relax: float = 1.0
+    rank: int = 32
     alpha: float = 1.0
     beta: float = 0.3
     neutral: float = 0.25
@@ -36,6 +37,7 @@ class Ranking:
         own = {
             "ease": ("n_neighbors", "penalty", "beta", "relax"),
             "rp3beta": ("n_neighbors", "alpha", "beta"),
+            "svd": ("n_neighbors", "rank", "beta"),
         }
         names = own.get(self.method, NEIGHBOURHOOD if kind == "ratings" else NEIGHBOURHOOD[:3])
         by_kind = {"ratings": ("neutral",), "counts": ("emphasis",), "plain": ()}
@@ -107,6 +109,8 @@ def _checked(name: str, value: Any) -> Any:
             if isinstance(value, str) and value == "all"
             else min(whole_number(name, value, ", 'all' or 'auto'"), ALL)
         )
+    if name == "rank":
+        return whole_number(name, value)
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} is {value!r}. Give a number, 0 or more, or 'auto'.")
     if name == "neutral" and float(value) >= 1:

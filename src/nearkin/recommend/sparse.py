@@ -1,12 +1,13 @@
 """Sparse rows as kernels take them, and the best entries of a product of two such matrices."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.runtime.kernels import helper, kernel
-from nearkin.runtime.threads import run_chunks
+from nearkin.runtime.threads import each
 from nearkin.runtime.vectors import bits, lane, load, lowest_bit, prefetch, splat, store
 from nearkin.search.best import ALL_ALLOWED, NO_COPIES, VACANT, Best, Source, limit, offer
 
@@ -159,13 +160,7 @@ def run_evenly(
     """`work(start, stop)` for runs of rows that take about as long as each other, given each row's steps."""
     done = np.cumsum(steps) // CHUNK_STEPS
     cuts = [0, *(np.flatnonzero(np.diff(done)) + 1).tolist(), len(steps)]
-    results = [None] * (len(cuts) - 1)
-
-    def chunk(number: int, _: int) -> None:
-        results[number] = work(cuts[number], cuts[number + 1])
-
-    run_chunks(chunk, len(results), 1, n_jobs, label)
-    return results
+    return each(lambda span: work(*span), list(pairwise(cuts)), n_jobs, label)
 
 
 def product_steps(left: Rows, right: Rows) -> np.ndarray:

@@ -32,6 +32,7 @@ TOP = 10
 
 LADDERS: dict[str, tuple[Any, ...]] = {
     "penalty": (2.0, 5.0, 12.0, 30.0, 80.0, 200.0, 500.0, 1250.0, 3000.0, 8000.0, 20000.0),
+    "rank": (3, 5, 8, 12, 16, 24, 32, 48, 64, 96),
     "relax": (0.0, 1.0),
     "beta": (0.0, 0.3, 0.6, 0.9),
     "alpha": (0.3, 0.6, 1.0, 1.4),
@@ -100,15 +101,16 @@ def _starts(data: Interactions, fixed: dict[str, Any]) -> list[Ranking]:
     elif fixed.keys() & {"similarity", "shrinkage", "center"}:
         methods = neighbourly
     else:  # Similarities over co-rated items ignore who rated what, which is most of what ranking needs.
-        methods = ["ease", "rp3beta", *(neighbourly if data.kind != "ratings" else [])]
-    unpruned = Workshop(data, None).has_few_users or data.pairs.width <= 1000
+        methods = ["ease", "svd", "rp3beta", *(neighbourly if data.kind != "ratings" else [])]
+    dense = ALL if data.pairs.width <= 1000 else 300
+    neighbours = {"ease": ALL if Workshop(data, None).has_few_users else dense, "svd": dense}
     shrinkage = 100.0 if data.kind == "ratings" else 10.0
     usual = [
-        Ranking(
-            method, shrinkage=shrinkage, n_neighbors=100 if method != "ease" else ALL if unpruned else 300
-        )
-        for method in methods
+        Ranking(method, shrinkage=shrinkage, n_neighbors=neighbours.get(method, 100)) for method in methods
     ]
+    # The rank must stay well below the size of the data, or the weights only copy what was seen.
+    ranks = [rank for rank in LADDERS["rank"] if rank <= min(32, data.pairs.width / 8, data.pairs.height / 8)]
+    usual = [replace(setting, rank=max(ranks, default=2)) for setting in usual]
     return [replace(setting, **fixed) for setting in usual]
 
 
@@ -149,7 +151,7 @@ def choose_ranking(sample: Sample, fixed: dict[str, Any], n_jobs: int | None) ->
     best = _climb(starts[0], open_names(starts[0]), merit)
     if len(starts) > 1:
         rival = max(starts[1:], key=lambda setting: merit(setting).mean())
-        if merit(rival).mean() > 0.98 * merit(best).mean():
+        if merit(rival).mean() > 0.9 * merit(best).mean():
             rival = _climb(rival, open_names(rival), merit)
             best = rival if _is_better(merit(rival), merit(best)) else best
     return best, trials
