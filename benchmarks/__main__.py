@@ -1,13 +1,19 @@
-"""Run nearkin beside its peers, check the answers, and print a Markdown table of times and peak memory."""
+"""Run nearkin beside its peers, check the answers, and print Markdown tables of speed, memory and quality."""
 
 import argparse
 import os
 from fnmatch import fnmatch
 
-from benchmarks import cluster, drop_in, recommend, search
+from benchmarks import cluster, drop_in, predict, quality, reading, recommend, recommend_quality, search
 from benchmarks.harness import HEADER, Unavailable, run_case
 
-CASES = [*search.CASES, *drop_in.CASES, *recommend.CASES, *cluster.CASES]
+CASES = [*search.CASES, *predict.CASES, *reading.CASES, *drop_in.CASES, *recommend.CASES, *cluster.CASES]
+REPORTS = {
+    **predict.REPORTS,
+    **quality.REPORTS,
+    "quality-recommend": recommend_quality.print_quality,
+    "quality-cluster": cluster.print_quality,
+}
 
 
 def main() -> None:
@@ -19,18 +25,29 @@ def main() -> None:
     options = parser.parse_args()
     if options.data:
         os.environ["NEARKIN_DATA"] = options.data
-    cases = [case for case in CASES if any(fnmatch(case.name, name) for name in options.names)]
-    if not cases:
+
+    def is_wanted(name: str) -> bool:
+        return any(fnmatch(name, pattern) for pattern in options.names)
+
+    cases, reports = [case for case in CASES if is_wanted(case.name)], list(filter(is_wanted, REPORTS))
+    if not cases and not reports:
         parser.error("no case has such a name; see --list")
     if options.list:
-        print("\n".join(f"{case.name:20}{case.job}" for case in cases))
+        print("\n".join([*(f"{case.name:30}{case.job}" for case in cases), *reports]))
         return
-    print(HEADER)
+    if cases:
+        print(HEADER)
     for case in cases:
         try:
             print(run_case(case, not options.no_peers), flush=True)
         except Unavailable as reason:
             print(f"| {case.job} | skipped: {reason} |")
+    for name in reports:
+        print()
+        try:
+            REPORTS[name]()
+        except Unavailable as reason:
+            print(f"{name} skipped: {reason}")
 
 
 if __name__ == "__main__":

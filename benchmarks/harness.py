@@ -31,7 +31,7 @@ class Unavailable(Exception):
 class Case:
     name: str
     job: str
-    target: float  # The least that the fastest peer's time over ours should be.
+    target: float | None  # The least that the fastest peer's time over ours should be.
     make_input: Callable[[], Any]
     contenders: dict[str, Contender]  # These must pickle: module-level functions, or partials of them.
     check: Callable[[Any, dict[str, Any]], None]  # Given the input and all answers; raises if any is wrong.
@@ -68,10 +68,19 @@ def run_case(case: Case, with_peers: bool = True) -> str:
     cells = [case.job, f"{ours.seconds / case.calls:.3g}", f"{ours.megabytes:.0f}"]
     if peers:
         ratio = peers[0][1].seconds / ours.seconds
-        verdict = f"{case.target:g}x" + ("" if ratio >= case.target else ", missed")
-        cells += [peers[0][0], f"{peers[0][1].megabytes:.0f}", f"{ratio:.1f}x", verdict]
+        verdict = f"{case.target:g}x" + ", missed" * (ratio < case.target) if case.target else ""
+        cells += [
+            peers[0][0],
+            f"{peers[0][1].megabytes:.0f}",
+            f"{ratio:.{1 if ratio >= 1 else 2}f}x",
+            verdict,
+        ]
         cells.append(", ".join([label for label, _ in peers[1:]] + missing))
     return f"| {' | '.join(cells)} |"
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:

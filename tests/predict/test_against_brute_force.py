@@ -135,7 +135,7 @@ def test_neither_row_order_nor_batch_matters(settings, monkeypatch):
 def test_the_neighbours_reproduce_the_prediction():
     X, y, queries, rng = tied_data(7)
     row_weights = rng.integers(0, 3, len(y))
-    model = Regressor().fit(X, y, sample_weight=row_weights)
+    model = Regressor(combine="mean").fit(X, y, sample_weight=row_weights)
     found = model.neighbors(queries)
     sums = [w @ y[rows] for w, rows in zip(found.split(found.weights), found.split(found.rows), strict=True)]
     assert_allclose(sums, model.predict(queries))
@@ -151,7 +151,7 @@ def test_many_copies_of_few_rows():
 
 def test_a_heavy_tailed_table_is_ranked_unless_the_scale_is_given():
     X = np.random.default_rng(10).normal(size=(600, 3))
-    assert Regressor().fit(np.exp(4 * X), X.sum(axis=1)).scale_ == "quantile"
+    assert Regressor(feature_weights=None).fit(np.exp(4 * X), X.sum(axis=1)).scale_ == "quantile"
     assert set(Regressor(scale="robust").fit(np.exp(4 * X), X.sum(axis=1)).cv_results_["scale"]) == {"robust"}
 
 

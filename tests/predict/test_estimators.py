@@ -14,7 +14,10 @@ import nearkin as nk
 from nearkin import Classifier, Regressor
 
 FIXED = {"n_neighbors": 3, "metric": "euclidean", "weights": "uniform"}
-NOT_REPEATED_ROWS = {"check_sample_weight_equivalence_on_dense_data": "A weight scales a vote, not a place."}
+NOT_REPEATED_ROWS = {
+    f"check_sample_weight_equivalence_on_{layout}_data": "A weight scales a vote, not a place."
+    for layout in ("dense", "sparse")
+}
 
 
 @parametrize_with_checks([Classifier(), Regressor()], expected_failed_checks=lambda _: NOT_REPEATED_ROWS)

@@ -49,7 +49,9 @@ def predict(
         from nearkin.cli.clustering import assigned
 
         if extras != Extras():
-            raise InputError(f"{model} gives clusters alone. Drop --probabilities, --interval and --neighbors.")
+            raise InputError(
+                f"{model} gives clusters alone. Drop --probabilities, --interval and --neighbors."
+            )
         write(assigned(predictor, table, reading))
         return
     require_predictor(predictor, model)

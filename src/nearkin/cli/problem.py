@@ -29,9 +29,13 @@ class Modelling:
         Literal["auto", "classify", "regress"],
         Option(help="Predict a label or a number; auto goes by the target."),
     ] = "auto"
-    drop: Annotated[list[str] | None, columns_option("--drop", "Leave these out, separated by commas.")] = None
+    drop: Annotated[list[str] | None, columns_option("--drop", "Leave these out, separated by commas.")] = (
+        None
+    )
     features: Annotated[list[str] | None, columns_option("--features", "Compare rows by these alone.")] = None
-    ids: Annotated[list[str] | None, columns_option("--id", "These name the rows.  [default: detected]")] = None
+    ids: Annotated[list[str] | None, columns_option("--id", "These name the rows.  [default: detected]")] = (
+        None
+    )
     k: Annotated[str, Option("-k", metavar="N", help="How many neighbours: a number, all or auto.")] = "auto"
     metric: Annotated[str, Option(metavar="NAME", help="euclidean, manhattan, cosine and others.")] = "auto"
     p: Annotated[float | None, Option("-p", metavar="POWER", help="For the metric minkowski.")] = None

@@ -74,7 +74,7 @@ class Explanation:
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.headline())}</p><table>{table}</table><ul>{remarks}</ul></div>'
 
     def headline(self) -> str:
-        subject, count = "" if self.name is None else f"{self.name}: ", len(self.neighbors)
+        subject, count = "" if self.name is None else f"{_called(self.name)}: ", len(self.neighbors)
         source = "its nearest neighbour" if count == 1 else f"{count:,} neighbours"
         if self.probabilities is None:
             if self.combine != "mean":
@@ -142,7 +142,7 @@ class Explanation:
         ]
         rows += [line("this row", "", "", "", "", self.query, "")] * bool(columns)
         for each in shown:
-            name = f"row {each.row}" if each.name is None else str(each.name)
+            name = f"row {each.row}" if each.name is None else _called(each.name)
             figures = (
                 written(each.target),
                 f"{each.distance:.3g}",
@@ -176,10 +176,10 @@ class Explanation:
             more = len(self.unusual) - MOST_REASONS
             reasons = "; ".join(self.unusual[:MOST_REASONS]) + f"; and {more} more" * (more > 0)
             return [*remarks, f"This row is unlike the training data, so doubt the answer: {reasons}."]
-        return [
-            *remarks,
-            f"This row is like the training data: {1 - self.remoteness:.0%} of training rows lie at least as far from their nearest neighbour.",
-        ]
+        if self.neighbors[0].distance == 0:
+            return [*remarks, "This row is like the training data: it has an exact match there."]
+        rank = f"{1 - self.remoteness:.0%} of training rows lie at least as far from their nearest neighbour"
+        return [*remarks, f"This row is like the training data: {rank}."]
 
     def _is_adjusted(self) -> bool:
         return any(
@@ -218,6 +218,11 @@ def written(value: Any) -> str:
     if isinstance(value, int):
         return f"{value:,}" if abs(value) >= 10_000 else str(value)  # Years take no comma.
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+
+
+def _called(name: Any) -> str:
+    """A bare number could be taken for a row number or for the answer."""
+    return name if isinstance(name, str) else f"id {name}"
 
 
 def _short(text: str, longest: int) -> str:

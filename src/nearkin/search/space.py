@@ -48,8 +48,10 @@ def _is_text(levels: list[str], rows: int, metric: Any) -> bool:
     """Whether a table's only feature, which could pass for a category, is meant as strings or short texts."""
     if metric == "hamming" and len(set(map(len, levels))) == 1:
         return True
-    has_phrases = any(" " in level for level in levels)
-    return has_phrases and (metric in ("cosine", "jaccard") or (is_auto(metric) and 2 * len(levels) > rows))
+    words = np.mean([len(level.split()) for level in levels] or [1])
+    if metric in ("cosine", "jaccard"):
+        return bool(words > 1)
+    return bool(2 * len(levels) > rows and words > (1.5 if is_auto(metric) else 2.5))
 
 
 def with_texts(schema: Schema, positions: set[int]) -> Schema:

@@ -67,8 +67,6 @@ class Encoder:
             width += size
         if width == 0:
             raise InputError("The only features are free text. Add a column of numbers or categories.")
-        for position in schema.positions("texts"):
-            note(f"Column {schema.columns[position].name!r} is free text, which takes no part in distances.")
         depth = max((layout.shape[2] for layout in layouts), default=1)
         padded = [
             np.pad(layout, [(0, 0), (0, 0), (0, depth - layout.shape[2])], "edge") for layout in layouts
