@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import inputs
 from benchmarks.harness import OURS, Case
 
-ROUNDS = 25
+ROUNDS, SMALL_CALLS = 25, 50
 KNOWN_CLUSTERS = ("s1.csv", "a3.csv", "unbalance.csv", "birch1.csv.gz")
 
 
@@ -60,6 +60,11 @@ def super_kmeans(data, **options):
     from superkmeans import SuperKMeans
 
     return lambda: SuperKMeans(len(data[1]), data[0].shape[1], **options).train(data[0])
+
+
+def repeated(data, contender):
+    call = contender(data)
+    return lambda: [call() for _ in range(SMALL_CALLS)][-1]
 
 
 def nearkin_run(data):
@@ -172,6 +177,18 @@ CASES = [
         partial(rows_and_starts, partial(fashion, 60_000), 256),
         {OURS: nearkin_run, "faiss e-means": e_means},
         check_lowest_inertia,
+    ),
+    Case(
+        "lloyd-small",
+        "Lloyd, 150 x 4, 3 clusters",
+        1,
+        partial(rows_and_starts, partial(gaussian, 150, 4, np.float64), 3),
+        {
+            OURS: partial(repeated, contender=nearkin_lloyd),
+            "scikit-learn": partial(repeated, contender=scikit_learn_lloyd),
+        },
+        check_same_inertia,
+        SMALL_CALLS,
     ),
     linkage("ward", 4, vector=True),
     linkage("single", 2, vector=True),

@@ -26,6 +26,7 @@ def awkward(name):
     normal = rng.normal(size=(3001, 5))
     return {
         "normal": normal,
+        "few": normal[:150].astype(np.float32),
         "float32": normal.astype(np.float32),
         "one column": normal[:, :1],
         "wide": rng.normal(size=(700, 301)),
@@ -37,7 +38,7 @@ def awkward(name):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    "name", ["normal", "float32", "one column", "wide", "heavy tails", "tight groups", "a far few"]
+    "name", ["normal", "few", "float32", "one column", "wide", "heavy tails", "tight groups", "a far few"]
 )
 def test_given_starts_follow_plain_lloyd(name, weighted):
     X = awkward(name)
@@ -52,8 +53,9 @@ def test_given_starts_follow_plain_lloyd(name, weighted):
 
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-4, "auto"])
-def test_stops_where_scikit_learn_does(tol):
-    X = R(2).normal(size=(4000, 4)) * [1, 2, 3, 4] + 50
+@pytest.mark.parametrize("rows", [400, 4000])
+def test_stops_where_scikit_learn_does(rows, tol):
+    X = R(2).normal(size=(rows, 4)) * [1, 2, 3, 4] + 50
     ours = nk.KMeans(7, init=X[:7], scale=None, tol=tol).fit(X)
     theirs = Reference(7, init=X[:7], n_init=1, tol=1e-4 if tol == "auto" else tol).fit(X)
     assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
@@ -68,8 +70,8 @@ def test_offsets_and_magnitudes_change_nothing(offset, factor):
     assert adjusted_rand_score(moved.labels_, plain.labels_) == 1
 
 
-def test_a_far_row_that_changes_cluster_leaves_no_trace():
-    X = np.vstack([R(3).normal(size=(500, 2)), [[1e15, 0]]])
+def test_rows_that_leave_a_cluster_leave_no_rounding_behind():
+    X = np.vstack([R(3).normal(size=(5000, 2)), [[1e15, 0]]])
     starts = np.array([[1.0, 0], [-1, 0], [0, 1]])
     model = nk.KMeans(3, init=starts, scale=None, tol=0).fit(X)
     means = [X[model.labels_ == c].mean(axis=0) for c in range(3)]
@@ -148,9 +150,7 @@ def test_finds_every_cluster_of_a_crowded_grid(seed):
 
 @pytest.mark.parametrize("kind", [nk.KMeans, nk.KMedoids, nk.Hierarchy])
 def test_auto_keeps_its_evidence(kind):
-    X = make_blobs(
-        500, 3, centers=np.eye(3).tolist() + [[0, 0, 0], [2, 2, 2]], cluster_std=0.1, random_state=0
-    )[0]
+    X = make_blobs(500, 3, centers=[*np.eye(3), [0, 0, 0], [2, 2, 2]], cluster_std=0.1, random_state=0)[0]
     model = kind(scale=None).fit(X)
     assert (model.n_clusters_, model.choice_.verdict) == (5, "clear")
     assert model.choice_.silhouettes[3] == pytest.approx(silhouette_score(X, model.labels_))

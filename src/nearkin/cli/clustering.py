@@ -98,7 +98,7 @@ class Outputs:
         if self.output == STDOUT and self.as_json:
             raise InputError("--json and -o - both print to standard output. Give -o a file, or drop --json.")
         paths = [path for path in (self.plot, self.report, self.save, picture, text) if path]
-        paths += [self.output] if self.output not in (None, STDOUT) else []  # type: ignore[list-item]
+        paths += [self.output] if self.output not in (None, STDOUT) else []
         for place, path in enumerate(paths):
             check_output(path, source)
             if path.expanduser().resolve() in [other.expanduser().resolve() for other in paths[:place]]:

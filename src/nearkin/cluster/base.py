@@ -132,7 +132,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
     @classmethod
     def from_state(cls, state: State) -> Self:
         model = cls(**{name: unpacked(value) for name, value in state["options"].items()})
-        vars(model).update(state["learned"])
+        for name in cls.learned:
+            setattr(model, name, state["learned"][name])
         choice = state["choice"] and Choice(**state["choice"])
         return model._hold(Subjects.from_state(state["subjects"]), state["labels"], choice)
 

@@ -156,7 +156,7 @@ def _variance_ratio(squares: np.ndarray, labels: np.ndarray, weights: np.ndarray
 
 
 def _reference(distances: Distances, rows: np.ndarray, rng: np.random.Generator, count: int) -> float | None:
-    """The silhouette that k-means gets in a uniform box with the data's variance along each principal axis."""
+    """The silhouette of k-means in a uniform box that has the data's variance along each principal axis."""
     if not (
         isinstance(distances, Measured) and distances.metric.is_norm and isinstance(distances.points, Dense)
     ):

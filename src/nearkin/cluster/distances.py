@@ -78,7 +78,7 @@ class Given:
             return cls(Dense(squareform(matrix)))
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
             raise InputError(
-                f"The distances have the shape {matrix.shape}. Give a square matrix, or SciPy's condensed form."
+                f"The distances have the shape {matrix.shape}. Give a square or a condensed matrix."
             )
         slack = ROUNDING * matrix.max()
         for row in np.flatnonzero(matrix.diagonal() > slack)[:1]:
@@ -112,10 +112,10 @@ class Given:
         return max(1, int(CHUNK_COST / len(self)))
 
     def fill(self, queries: Points, rows: np.ndarray, out: np.ndarray) -> None:
-        queries.values.take(rows, axis=1, out=out)  # type: ignore[union-attr]
+        queries.values.take(rows, axis=1, out=out)
 
     def nearest(self, queries: Points, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        table = queries.values[:, slice(None) if rows is None else rows]  # type: ignore[union-attr]
+        table = queries.values[:, slice(None) if rows is None else rows]
         return table.min(axis=1), table.argmin(axis=1)
 
 
@@ -190,6 +190,7 @@ def _distance_array(data: Any) -> np.ndarray:
         ) from None
     for place in np.argwhere(~((matrix >= 0) & (matrix < np.inf)))[:1]:
         raise InputError(
-            f"The distance at {tuple(place.tolist())} is {matrix[tuple(place)]:g}. Give finite numbers, 0 or more."
+            f"The distance at {tuple(place.tolist())} is {matrix[tuple(place)]:g}. "
+            "Give finite numbers, 0 or more."
         )
     return matrix

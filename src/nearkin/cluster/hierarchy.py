@@ -138,8 +138,8 @@ class Hierarchy(Clusterer):
         if self.linkage in CENTROID_LINKAGES and (self.metric != "euclidean" or is_sparse(X)):
             given = "sparse input" if self.metric == "euclidean" else f"the metric {self.metric!r}"
             raise InputError(
-                f"The linkage {self.linkage!r} takes means, so it needs Euclidean distance between dense rows, "
-                f"not {given}. Use the linkage 'average' or 'complete'."
+                f"The linkage {self.linkage!r} takes means, so it needs Euclidean distance between dense "
+                f"rows, not {given}. Use the linkage 'average' or 'complete'."
             )
 
     def _count(self, n_clusters: int | None, height: float | None) -> int:
@@ -159,5 +159,5 @@ class Hierarchy(Clusterer):
 def _check_height(height: Any, n_clusters: int | None) -> None:
     if n_clusters is not None:
         raise InputError("A cut is given by a number of clusters or by a height. Leave one out.")
-    if not isinstance(height, Real) or not height >= 0:
+    if not isinstance(height, Real) or not float(height) >= 0:
         raise InputError(f"The height is {height!r}. Give a distance, 0 or more.")

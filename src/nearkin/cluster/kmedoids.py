@@ -121,7 +121,7 @@ def _stand_ins(distances: Distances, size: int, count: int, rng: np.random.Gener
     scouts = rows[sample_rows(len(rows), 64, rng)]
     near = distances.nearest(distances.points, scouts)[0]
     for _ in range(min(count, 32)):
-        rows = np.union1d(rows, farthest := near.argmax(keepdims=True))
+        rows = np.union1d(rows, farthest := near.argmax(0, keepdims=True))
         near = np.minimum(near, between(distances, farthest, np.arange(len(near)))[0])
     return rows
 

@@ -28,7 +28,7 @@ def plus_plus(lloyd: Lloyd, count: int, rng: np.random.Generator) -> np.ndarray:
     rows, weights = _stand_ins(lloyd, max(FEWEST_DRAWN, DRAWN_A_CLUSTER * count), rng)
     points, everyone = Dense(lloyd.values[rows]), np.arange(len(rows))
     trials = max(1, min(2 + int(math.log(count)), int(TRIAL_WORK / (points.values.size * count))))
-    chosen, costs, table = [], np.full(len(rows), np.inf), np.empty((trials, len(rows)))
+    chosen, costs, table = list[int](), np.full(len(rows), np.inf), np.empty((trials, len(rows)))
     for _ in range(count):
         candidates = draw(costs if chosen else weights, trials, rng)
         measure_block(lloyd.rule, points, everyone, points.take(candidates).as_queries(), 0, table)

@@ -68,7 +68,7 @@ def _rank(table: np.ndarray, medoids: np.ndarray, ranking: Any, row: int) -> Non
 def _try_swaps(
     table: np.ndarray, medoids: np.ndarray, ranking: Any, losses: np.ndarray, start: int, stop: int
 ) -> int:
-    """Try the rows from `start` to `stop`, counted round and round. Return the last that was swapped in, or -1."""
+    """Try the rows from `start` to `stop`, counted round and round. Return the last swapped in, or -1."""
     n, last_swap, total = len(table), -1, 0.0
     for row in range(n):
         _rank(table, medoids, ranking, row)

@@ -79,7 +79,8 @@ def find_traits(table: Table, labels: np.ndarray) -> list[list[Trait]]:
     members = membership(labels)
     sampled = sample_rows(len(labels), COMPARED_ROWS, np.random.default_rng(0))
     parts = [_numbers(table, members, sampled), *_levels(table, members, sampled)]
-    columns, levels = ([item for part in parts for item in part[j]] for j in (0, 1))
+    columns = [column for part in parts for column in part.columns]
+    levels = [level for part in parts for level in part.levels]
     means, overall, spreads, sample = (
         np.concatenate([part[j] for part in parts], axis=-1) for j in range(2, 6)
     )

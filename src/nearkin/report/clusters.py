@@ -23,7 +23,9 @@ def cluster_map(subjects: Subjects, labels: np.ndarray, path: Any = None) -> Fig
     figure, shown, count = new_figure(8, 6), labels[rows], labels.max() + 1
     axes, size = figure.subplots(), float(np.clip(12_000 / len(rows), 3, 36))
     shades = to_rgba_array([colour(number) for number in range(count)])
-    axes.scatter(*places.T, s=size, c=shades[shown], alpha=0.65, linewidths=0, rasterized=True)
+    axes.scatter(
+        places[:, 0], places[:, 1], s=size, c=shades[shown], alpha=0.65, linewidths=0, rasterized=True
+    )
     for number in range(count if count <= MOST_MARKED else 0):
         box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": colour(number), "alpha": 0.85}
         x, y = np.median(places[shown == number], axis=0)

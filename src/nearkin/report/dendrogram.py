@@ -35,7 +35,13 @@ def dendrogram(model: Any, n_clusters: int, path: Any = None) -> Figure:
         axes.axvline(level, color=MUTED, linestyle=":", linewidth=1)
         for number, node in enumerate(tree.tops(n_clusters) if n_clusters <= MOST_MARKED else []):
             box = {"boxstyle": "round,pad=0.2", "color": colour(number)}
-            style = {"color": "white", "fontsize": 7, "ha": "center", "va": "center", "bbox": box}
+            style: dict[str, Any] = {
+                "color": "white",
+                "fontsize": 7,
+                "ha": "center",
+                "va": "center",
+                "bbox": box,
+            }
             axes.text(level, branches.places[node], str(number), **style)
     settings = model.settings()
     axes.set_xlabel(f"Height: {settings['linkage']} linkage, {plain(settings['metric'])} distance")

@@ -19,10 +19,19 @@ from nearkin.runtime.errors import InputError
 from nearkin.runtime.threads import run_chunks
 from nearkin.runtime.tiles import BLOCK_ROWS, GROUP
 from nearkin.search.finders.scan import code_rows
-from nearkin.search.lloyd_kernels import Assignment, Centres, Totals, assign_blocks, measure_rows, move_rows
+from nearkin.search.lloyd_kernels import (
+    Assignment,
+    Centres,
+    Totals,
+    assign_blocks,
+    measure_rows,
+    move_rows,
+    small_rounds,
+)
 
 SAMPLE_ROWS = 512
 CHUNK_WORK = 3e7  # Multiply-adds, or about 0.15 ms.
+SMALL_WORK = 1.5e5
 SLAB_VALUES = 1 << 26  # Summed between two chances for Ctrl-C.
 PART_VALUES, MOST_PARTS = 1 << 16, 16
 SKETCH_COLUMNS, SKETCH_SHARE = 128, 0.7
@@ -35,8 +44,12 @@ class Lloyd:
     """
 
     def __init__(
-        self, values: np.ndarray, weights: np.ndarray | None = None, spherical: bool = False, n_jobs: int | None = None
-    ) -> None:  # fmt: skip
+        self,
+        values: np.ndarray,
+        weights: np.ndarray | None = None,
+        spherical: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
         self.values, self.spherical, self.n_jobs = values, spherical, n_jobs
         self.weights = NO_WEIGHTS if weights is None else weights
         n_rows, columns = values.shape
@@ -83,10 +96,22 @@ class Lloyd:
         columns' mean variance, or when they save at most the share `enough` of the first inertia.
         A `stride` above 1 overshoots the means, which about halves the rounds, but is no longer Lloyd's path.
         """
-        centres, rounds, moved = np.array(centres, np.float64), 0, 0
+        centres, rounds, moved = np.array(centres, np.float64, order="C"), 0, 0
         self.assign_all(centres)
         tolerance = tolerance and tolerance * self._variance(centres)
         enough = enough and enough * self.costs().sum()
+        if len(self.values) * len(centres) * (centres.shape[1] + 16) < SMALL_WORK and not self.spherical:
+            fixed = self.rule, self._points, self.weights, Dense(centres), self.gain
+            room = (
+                self.labels.copy(),
+                np.empty(centres.shape),
+                np.empty(len(centres)),
+                np.empty(len(centres), int),
+            )
+            rounds, is_over = small_rounds(*fixed, *room, int(max_iter), float(tolerance), float(enough))
+            self.assign_all(centres)
+            if is_over:
+                return centres, rounds
         while rounds < max_iter:
             rounds += 1
             means = self.means(centres)
@@ -212,7 +237,10 @@ class Lloyd:
 
     def _no_totals(self, count: int) -> Totals:
         return Totals(
-            np.zeros((count, len(self._origin))), np.zeros(count), np.zeros(count, np.int64), np.zeros(count)
+            np.zeros((count, len(self._origin))),
+            np.zeros(count),
+            np.zeros(count, np.int64),
+            np.zeros((count, 2)),
         )
 
     def _book(self, moved: int, count: int) -> None:
@@ -236,7 +264,8 @@ class Lloyd:
         self._move(len(self.values))
 
     def _bulk(self) -> np.ndarray:
-        return np.abs(self._totals.sums).max(axis=1) * self.gain + BALL * self.masses
+        sums = np.abs(self._totals.sums).max(axis=1) * self.gain + BALL * self.masses
+        return np.array([sums, self.masses]).T
 
     def _move(self, moved: int) -> None:
         """Parts are summed apart and added in order. They follow from the data, so threads change no bit."""
@@ -259,6 +288,6 @@ class Lloyd:
 
 def too_few_rows(clusters: int, distinct: int) -> InputError:
     return InputError(
-        f"Asked for {clusters} clusters, but the data has only {distinct} distinct row{'s' * (distinct != 1)}. "
-        f"Ask for at most {distinct}."
+        f"Asked for {clusters} clusters, but the data has only {distinct} distinct "
+        f"row{'s' * (distinct != 1)}. Ask for at most {distinct}."
     )

@@ -72,7 +72,8 @@ def assign_blocks(
         while pending:
             place = lowest_bit(pending)
             pending ^= 1 << place
-            row, label = base + place, np.int64(leaders[place])
+            row = base + place
+            label: Any = np.int64(leaders[place])
             if row >= n_rows:
                 break
             if doubtful >> place & 1:
@@ -110,7 +111,7 @@ class Totals(NamedTuple):
 def move_rows(
     points: Any, weights: np.ndarray, origin: np.ndarray, state: Any, totals: Any, first: int, last: int
 ) -> None:
-    """Take the moved rows of some blocks off their former clusters' totals, and add them to their new ones'."""
+    """Take the moved rows of some blocks off their former clusters' totals, and onto their new ones'."""
     values, sums = points.values, totals.sums
     columns, width = values.shape[1], sums.shape[1]
     for block in range(first, last):
@@ -156,3 +157,47 @@ def measure_rows(
                 for c in range(len(centres.tags)):
                     if c != label:
                         second[row] = min(second[row], rule.distance(points, row, centres.points, c, np.inf))
+
+
+@kernel
+def small_rounds(
+    rule: Any, points: Any, weights: np.ndarray, centres: Any, gain: float, labels: np.ndarray,
+    sums: np.ndarray, masses: np.ndarray, firsts: np.ndarray, most: int, tolerance: float, enough: float,
+) -> tuple[int, bool]:  # fmt: skip
+    """Whole rounds from `labels`, for rows so few that a call from Python would cost more than a round.
+
+    Moves `centres`, and returns the rounds made and whether they are the last. An empty cluster stops it.
+    """
+    values, places = points.values, centres.values
+    for done in range(most):
+        for c in range(len(masses)):
+            masses[c] = 0.0
+            for j in range(values.shape[1]):
+                sums[c, j] = 0.0
+        for row in range(len(values)):
+            c, weight = labels[row], weights[row] if len(weights) else 1.0
+            if masses[c] == 0:  # Offsets from a member keep their digits, however far the centre has to go.
+                firsts[c] = row
+            masses[c] += weight
+            for j in range(values.shape[1]):
+                sums[c, j] += (np.float64(values[row, j]) - values[firsts[c], j]) * weight
+        for mass in masses:
+            if mass == 0:
+                return done, False
+        shifted = saved = 0.0
+        for c in range(len(masses)):
+            for j in range(values.shape[1]):
+                mean = values[firsts[c], j] + sums[c, j] / masses[c]
+                square, places[c, j] = ((mean - places[c, j]) * gain) ** 2, mean
+                shifted, saved = shifted + square, saved + square * masses[c]
+        moved = 0
+        for row in range(len(values)):
+            label, least = 0, np.inf
+            for c in range(len(masses)):
+                distance = rule.distance(points, row, centres, c, np.inf)
+                label, least = (c, distance) if distance < least else (label, least)
+            moved += label != labels[row]
+            labels[row] = label
+        if not moved or shifted <= tolerance or saved <= enough:
+            return done + 1, True
+    return most, True

@@ -18,6 +18,7 @@ from nearkin.runtime.vectors import lowest_bit
 from nearkin.search.finders.scan import HIGHEST_INT32, code_rows
 
 SAMPLE_ROWS = 1024
+MEASURING_CODES = 600  # The codes swept in the time that a search spends measuring, for each column.
 MOST_QUERIES, CHUNK_CODES = 256, 2e10
 LOOSEST = 0.9  # Thresholds are renewed when the sizes that they allow for have fallen by this factor.
 
@@ -36,9 +37,12 @@ class Seekers(NamedTuple):
     limits: np.ndarray  # On return, the distance to the partner.
 
 
-def learn_coder(screen: Screen, points: Points) -> Coder:
+def learn_coder(screens: list[Screen], points: Points) -> Coder:
+    """From the last of a metric's screens with 16-bit codes, which is the shortest."""
+    screen = next(screen for screen in reversed(screens) if not screen.byte_codes)
     sample = np.random.default_rng(0).choice(points.n_rows, min(points.n_rows, SAMPLE_ROWS), replace=False)
-    return screen.learn(points.take(sample), lambda width, excess: width + 0.02 * excess * points.row_length)
+    measuring = MEASURING_CODES * (points.row_length + 60)
+    return screen.learn(points.take(sample), lambda width, excess: width * points.n_rows + excess * measuring)
 
 
 def find_partners(
@@ -69,7 +73,8 @@ def _highest_score(
 
 @kernel
 def _sweep(
-    rule: Any, field: Any, coded: Any, queries: Any, codes: Any, seekers: Any, highest: np.ndarray, masks: np.ndarray
+    rule: Any, field: Any, coded: Any, queries: Any, codes: Any, seekers: Any,
+    highest: np.ndarray, masks: np.ndarray,
 ) -> None:  # fmt: skip
     count, least_size = len(seekers.rows), np.inf
     for block in range(len(coded.blocks)):

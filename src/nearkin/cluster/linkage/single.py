@@ -24,7 +24,7 @@ def spanning_tree(distances: Distances, rows: np.ndarray) -> Merges:
 def _in_rounds(distances: Measured, rows: np.ndarray) -> Merges:
     """Borůvka's method: in each round, every group takes its shortest edge to another."""
     n, points = len(rows), distances.points.take(rows)
-    coder = learn_coder(distances.metric.screens(points)[0], points)
+    coder = learn_coder(distances.metric.screens(points), points)
     field = Field(points, groups := np.arange(n), np.ones(n))
     shuffled = np.random.default_rng(0).permutation(n)
     ranks, order = np.argsort(shuffled), shuffled

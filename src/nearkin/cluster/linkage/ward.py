@@ -23,7 +23,7 @@ def merge_by_ward(centroids: np.ndarray, sizes: np.ndarray, n_jobs: int | None) 
     if n <= FEWEST_CLUSTERS:
         return merge_by_centroids(centroids, sizes, "ward")
     field = Field(Dense(centroids), np.arange(n), sizes := sizes.copy())
-    coder = learn_coder(grid_screens(rule, field.points)[0], field.points)
+    coder = learn_coder(grid_screens(rule, field.points), field.points)
     # In their own order, evenly spaced rows would each prefer the one before, and no two each other.
     living = np.random.default_rng(0).permutation(n)
     partners, heights, formed_at = np.full(n, -1), np.empty(n), np.zeros(n)
