@@ -160,7 +160,8 @@ def _longest_wait_for_ctrl_c():
             try:
                 timer.start()
                 job(len(rows))
-                time.sleep(delay)
+                while True:
+                    time.sleep(0.001)
             except KeyboardInterrupt:
                 waits.append(time.perf_counter() - start - delay)
     return max(waits)

@@ -58,10 +58,11 @@ def grid_searched_knn(X, y, classify):
     errors = {}
     for train, test in folds(5, y, classify):
         unused = scipy.sparse.identity(len(train), format="csr")  # Predicting reads only the test graph.
+        ks = [k for k in GRID_K if k < 0.75 * len(y)]
         for p in (1, 2):
-            finder = neighbors.NearestNeighbors(n_neighbors=max(GRID_K), p=p, algorithm="brute")
+            finder = neighbors.NearestNeighbors(n_neighbors=max(ks), p=p, algorithm="brute")
             graph = finder.fit(X[train]).kneighbors_graph(X[test], mode="distance")
-            for k in GRID_K:
+            for k in ks:
                 for weights in ("uniform", "distance"):
                     model = knn(classify, n_neighbors=k, weights=weights, metric="precomputed")
                     predicted = model.fit(unused, y[train]).predict(graph)
@@ -161,7 +162,8 @@ def tables_set_aside():
 
 def print_tables(tables):
     print(
-        "| Table | Shape | Our error | Over KNN | Over grid KNN | Over forest | Over boosting | Brier over forest | Covered, all and far |"
+        "| Table | Shape | Our error | Over KNN | Over grid KNN | Over forest | Over boosting "
+        "| Brier over forest | Covered, all and far |"
     )
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     ratios, briers = [], []
@@ -209,7 +211,8 @@ def print_texts():
         print_row(name.split(".")[0], *(f"{share:.1%}" for share in np.mean(hits, axis=1)))
     words = np.array(public("text/words.txt").read_text("utf-8").split(), object)
     print(
-        "\n| Misspellings whose word is in the list | Metric | It is the nearest | It is among 10 |\n|---|---|--:|--:|"
+        "\n| Misspellings whose word is in the list | Metric | It is the nearest | It is among 10 |\n"
+        "|---|---|--:|--:|"
     )
     for name in ("codespell", "birkbeck"):
         table = pd.read_csv(public(f"text/misspellings_{name}.csv"), keep_default_na=False)

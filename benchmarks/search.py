@@ -27,6 +27,9 @@ def true_distances(rows, queries, metric, **options):
         return pairwise.pairwise_distances(queries.astype(float), rows.astype(float), metric)
     if metric == "haversine":
         return pairwise.haversine_distances(np.radians(queries), np.radians(rows)) * EARTH_RADIUS
+    if metric == "gower":
+        ranges = np.ptp(rows, axis=0)
+        return cdist(queries / ranges, rows / ranges, "cityblock") / len(ranges)
     if metric == "mahalanobis":
         options = {"VI": np.linalg.inv(np.cov(rows.T))}
     table = cdist(queries, rows, {"manhattan": "cityblock"}.get(metric, metric), **options)
@@ -186,6 +189,7 @@ CASES = [
         for metric in ("correlation",)
     ),
     search("mahalanobis", "Mahalanobis, 20k x 24; 400", 2, SMALL, sklearn("mahalanobis"), "mahalanobis"),
+    search("gower", "Gower, 40k x 24; 2k", 2, uniform(40_000, 24, 2_000), sklearn("gower"), "gower"),
     search(
         "haversine",
         "Haversine, 200k places; 20k",
@@ -199,6 +203,13 @@ CASES = [
         "Within a radius, 500k x 3; 100k",
         uniform(500_000, 3, 100_000),
         0.025,
+        {"SciPy": searchers.scipy_within},
+    ),
+    within(
+        "within-small",
+        "Within a radius, 5k x 8; 5k",
+        gaussian(5_000, 8, 5_000, np.float64),
+        2.0,
         {"SciPy": searchers.scipy_within},
     ),
     within("within-24", "Within a radius, 40k x 24; 2k", MEDIUM, 4.5, {}),

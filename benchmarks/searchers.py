@@ -97,9 +97,15 @@ def scikit_learn(data, metric="euclidean", algorithm="auto", **options):
 
     def search():
         rows, queries = map(np.radians, data) if metric == "haversine" else data
+        if metric == "gower":  # It has none, but on numbers without gaps this is the same.
+            rows, queries = (part / np.ptp(rows, axis=0) / rows.shape[1] for part in data)
         learned = {"VI": np.linalg.inv(np.cov(rows.T))} if metric == "mahalanobis" else None
         model = NearestNeighbors(
-            metric=metric, algorithm=algorithm, metric_params=learned, n_jobs=-1, **options
+            metric={"gower": "manhattan"}.get(metric, metric),
+            algorithm=algorithm,
+            metric_params=learned,
+            n_jobs=-1,
+            **options,
         )
         found = model.fit(rows).kneighbors(queries, K)[0]
         return found * {"haversine": EARTH_RADIUS, "hamming": rows.shape[1]}.get(metric, 1)

@@ -66,6 +66,7 @@ def test_a_category_with_a_level_for_every_few_rows_does_not_leak():
     y = X["x"].to_numpy() + rng.normal(size=3000)
     model = Regressor().fit(X[:1500], y[:1500])
     assert rmse(model, X[1500:], y[1500:]) < 1.06
+    assert model.cv_results_["error"].min() > 0.76  # The noise alone gives 0.8.
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ class Predictor(BaseEstimator):
     covariance: Any
     n_jobs: int | None
     random_state: Any
+    weights_: Any
     ids: Any
     features: Any
     decimal: str | None

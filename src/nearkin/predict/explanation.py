@@ -24,7 +24,7 @@ class Neighbor:
     distance: float
     weight: float
     adjustment: Any
-    """What is added to its target for how it differs from the query; for labels, to its vote for each class."""
+    """Added to its target for how it differs from the query; for labels, to its vote for each class."""
     shared_words: list[str] | None
 
 
@@ -71,7 +71,8 @@ class Explanation:
         table = "".join(f"<tr>{''.join(line)}</tr>" for line in lines)
         remarks = "".join(f"<li>{escape(remark)}</li>" for remark in self.remarks())
         # The classes keep Jupyter's MathJax away from users' dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.headline())}</p><table>{table}</table><ul>{remarks}</ul></div>'
+        content = f"<p>{escape(self.headline())}</p><table>{table}</table><ul>{remarks}</ul>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
     def headline(self) -> str:
         subject, count = "" if self.name is None else f"{_called(self.name)}: ", len(self.neighbors)

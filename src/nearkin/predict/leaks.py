@@ -1,4 +1,4 @@
-"""Signs that a score is too good to be true: rows on both sides of a split, or a column that gives the answer away."""
+"""Signs that a score is too good to be true: repeated rows, or a column that gives the answer away."""
 
 from typing import Any
 
@@ -21,9 +21,9 @@ def repeated_rows(points: Any, targets: np.ndarray, folds: Folds) -> list[str]:
     repeats = sum(int(np.isin(keys[held_out], keys[train]).sum()) for train, held_out in folds)
     scored = sum(len(held_out) for _, held_out in folds)
     warning = (
-        f"{repeats:,} of the {scored:,} held-out rows ({repeats / scored:.1%}) have a duplicate, features and "
-        "target alike, among the rows that predicted them. If those are repeats of one record, the scores "
-        "flatter: drop them, or split by groups."
+        f"{repeats:,} of the {scored:,} held-out rows ({repeats / scored:.1%}) have a duplicate, "
+        "features and target alike, among the rows that predicted them. If those are repeats of one "
+        "record, the scores flatter: drop them, or split by groups."
     )
     return [warning] if repeats else []
 
@@ -59,8 +59,8 @@ def giveaway_columns(schema: Any, examples: Examples, folds: Folds) -> list[str]
                     else f"explains {1 - alone / trivial:.1%} of the variance"
                 )
                 warnings.append(
-                    f"Column {schema.columns[position].name!r} alone {feat}. If it is known only after the fact, "
-                    "it gives the target away: leave it out."
+                    f"Column {schema.columns[position].name!r} alone {feat}. If it is known only "
+                    "after the fact, it gives the target away: leave it out."
                 )
     return warnings[:5]
 
@@ -71,9 +71,9 @@ def _look_up(values: np.ndarray, targets: np.ndarray, asked: np.ndarray, are_cla
     if are_classes:
         classes = int(targets.max()) + 1
         pairs, counts = np.unique_counts(places * classes + targets)
-        answers = np.empty(len(known), np.int64)
-        for_last_write = pairs[np.argsort(counts, kind="stable")]
-        answers[for_last_write // classes] = for_last_write % classes
+        answers: np.ndarray = np.empty(len(known), np.int64)
+        ordered = pairs[np.argsort(counts, kind="stable")]  # The commonest is written last, and stays.
+        answers[ordered // classes] = ordered % classes
     else:
         answers = np.bincount(places, targets) / np.bincount(places)
     return answers[(known[1:] / 2 + known[:-1] / 2).searchsorted(asked)]

@@ -77,7 +77,7 @@ def adjusted(fitted: Fitted, cell: Any) -> tuple[Neighbourhoods, np.ndarray]:
 
 
 def nearest_columns(fitted: Fitted, cells: Any, count: int) -> dict[str, Any]:
-    """Each query's nearest rows as table columns: their identifiers (or numbers from 1), targets and distances."""
+    """Each query's nearest rows as columns: identifiers (or numbers from 1), targets and distances."""
     examples = fitted.examples
     if count > len(examples.targets):
         raise InputError(
@@ -91,7 +91,7 @@ def nearest_columns(fitted: Fitted, cells: Any, count: int) -> dict[str, Any]:
 
     nearest = fitted.memory.answer(fitted.points(cells), count, first)
     names = examples.cells.ids[:, 0] if examples.cells.ids.size else examples.positions + 1
-    columns = {}
+    columns: dict[str, Any] = {}
     for place in range(count):
         rows = nearest[:, place, 0].astype(np.intp)
         targets = (

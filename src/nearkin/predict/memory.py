@@ -39,7 +39,7 @@ class Memory:
     def answer(
         self, queries: Any, k: int | None, decide: Callable[[Neighbourhoods, Any], np.ndarray]
     ) -> np.ndarray:
-        """Hand the queries' k nearest rows (None: all) and points to `decide`, in batches; gather its answers."""
+        """Hand the queries' k nearest rows (None: all) and points to `decide` in batches; gather answers."""
         if not queries.shape[0]:
             return decide(Neighbourhoods.of_objects([]), queries)
         if not self.crowded or queries.shape[0] == 1:

@@ -24,7 +24,6 @@ class Freedom(NamedTuple):
     """What the options and the table leave to be learned, beyond one setting from the grid."""
 
     grid: Grid
-    has_coordinates: bool = False  # Whether numbers or categories are scaled into points.
     learnable_metrics: tuple[str, ...] = ()
     derives_views: bool = False
     blends: bool = False
@@ -41,7 +40,7 @@ def freedom_of(model: Any, grid: Grid, cells: Cells, targets: np.ndarray, combin
     is_linear = combine == "linear"
     if is_linear and not has_coordinates:
         raise InputError(
-            "combine='linear' adjusts along scaled numbers and categories, and here there are none. Use 'mean'."
+            "combine='linear' adjusts along scaled numbers and categories, but there are none. Use 'mean'."
         )
     if len(targets) < 3 or np.ptp(targets) == 0:
         return Freedom(grid)
@@ -54,7 +53,6 @@ def freedom_of(model: Any, grid: Grid, cells: Cells, targets: np.ndarray, combin
     open_choices = is_auto(model.n_neighbors), is_auto(model.weights)
     return Freedom(
         grid,
-        has_coordinates,
         learnable_metrics=tuple(metric for metric in metrics if weighs and metric in LEARNABLE_METRICS),
         derives_views=is_auto(model.scale),
         blends=can_learn and all(open_choices) and combine in ("auto", "linear", "mean"),
@@ -65,7 +63,7 @@ def freedom_of(model: Any, grid: Grid, cells: Cells, targets: np.ndarray, combin
 
 
 def _varies(cells: Cells) -> bool:
-    """Whether some column tells more than a few rows from the rest, so that every fold has something to weigh."""
+    """Whether some column tells more than a few rows from the rest, so that each fold can weigh it."""
     head = cells.take(slice(None, None, len(cells) // 5000 + 1))
     ordered = np.sort(np.hstack([np.nan_to_num(head.numbers), head.codes]), axis=0)
     return bool(cells.texts.size or (ordered[4] != ordered[-5]).any())

@@ -62,7 +62,7 @@ class Regressor(RegressorMixin, Predictor):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """The low and high ends, in the shape (rows, 2), of intervals that hold the truth this often.
 
-        They are conformal: sized by the misses on held-out rows, and wider where the neighbours are far or disagree.
+        They are conformal, and wider where the neighbours are far or disagree.
         """
         if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
             raise InputError(f"coverage is {coverage!r}. Give a share between 0 and 1, such as 0.9.")

@@ -57,13 +57,8 @@ class Study:
         judge: Callable[[Examples], Judge],
         seed: Any,
     ) -> None:
-        self.grid, self.freedom, self.scaled, self.judge, self.seed = (
-            freedom.grid,
-            freedom,
-            scaled,
-            judge,
-            seed,
-        )
+        self.freedom, self.grid, self.seed = freedom, freedom.grid, seed
+        self.scaled, self.judge = scaled, judge
         self.everyone, self.all_weights = examples, row_weights
         self.plain = scaled(self.grid.scales[0])
         self.n_jobs = self.plain.n_jobs
@@ -73,7 +68,7 @@ class Study:
         # The shuffle starts from an order that the rows' content gives, so the file's order has no say.
         points = self.plain.points(examples.cells.take(sample), self.grid.metrics[0])
         sample = self.rng.permutation(sample[canonical_order(points, examples.targets[sample])])
-        self.examples = examples.take(sample)
+        self.sample, self.examples = sample, examples.take(sample)
         self.weights = (
             np.ones(len(sample)) if row_weights is None else row_weights[sample] / row_weights[sample].mean()
         )
@@ -86,12 +81,13 @@ class Study:
         """The design, and the leave-one-out trials of single settings."""
         numbers = range(len(self.folds))
         each(self.trend_for, [None, *numbers], self.n_jobs, "Fitting the trend")
-        grid, spaces, rehearsals, importances = self.grid, [], [], None
-        scaled = self.scaled
+        grid, scaled, importances = self.grid, self.scaled, None
+        spaces: list[Space] = []
+        rehearsals: list[Rehearsal] = []
         if self.freedom.learns_weights:
             space, spaces, metric, rehearsals, importances = self._weigh_columns()
             grid, scaled = grid._replace(scales=grid.scales[:1], metrics=[metric]), lambda scale: space
-        setting, trials = self._best_setting(grid, scaled)
+        setting, trials = self._best_setting(grid, scaled, spaces)
         design = Design(scaled(setting.scale), setting, importances=importances)
         if not (self.freedom.blends or self.freedom.adjusts):
             return design, trials
@@ -105,21 +101,24 @@ class Study:
             )
         return self._blended(design, members, _joined(rehearsals)), trials
 
-    def _best_setting(self, grid: Grid, scaled: Callable[[str | None], Space]) -> tuple[Setting, list[Trial]]:
-        """A blend adapts to the density of all the rows by itself. A single k must be chosen among them."""
+    def _best_setting(
+        self, grid: Grid, scaled: Callable[[str | None], Space], spaces: list[Space]
+    ) -> tuple[Setting, list[Trial]]:
+        """A single k is chosen among all the rows. A blend needs none, so the sample will do."""
         if not grid.needs_search():
             return grid.first(), []
-        examples, weights = (
-            (self.examples, self.weights) if self.freedom.blends else (self.everyone, self.all_weights)
-        )
-        return LeaveOneOut(grid, scaled, examples, weights, self.judge(examples), self.seed).choose()
+        examples, weights, rows = self.everyone, self.all_weights, self.sample
+        if self.freedom.blends:
+            examples, weights, rows = self.examples, self.weights, np.arange(len(rows))
+        unseen = [(space, rows[fold.held_out]) for space, fold in zip(spaces, self.folds, strict=False)]
+        return LeaveOneOut(grid, scaled, examples, weights, self.judge(examples), self.seed, unseen).choose()
 
     def _trend(self, fold: int | None) -> Trend | None:
         """For one fold's known rows, or for all."""
-        if not self.freedom.has_coordinates or self.outputs > 2:
+        schema, encoder = self.plain.schema, getattr(self.plain.form, "encoder", self.plain.form)
+        if not isinstance(encoder, Encoder) or self.outputs > 2:
             return None
         rows = np.arange(len(self.weights)) if fold is None else self.folds[fold].known
-        schema, encoder = self.plain.schema, getattr(self.plain.form, "encoder", self.plain.form)
         usable = np.zeros(schema.width, bool)
         usable[encoder.owners if encoder.weights is None else encoder.owners[encoder.weights > 0]] = True
         columns = np.concatenate([schema.positions("numbers"), schema.positions("codes")])
@@ -149,33 +148,25 @@ class Study:
         power = min(powers, key=lambda power: losses(first, power).mean())
         metric = METRICS[power]
         equal = Design(self.plain, _listing(self.plain.scale, metric))
-        jobs = [lambda f=f: attempt((f, power)) for f in every] + [
-            lambda f=f: self._rehearse(f, equal, members[members[:, 1] == 0]) for f in every
-        ]
-        done = each(lambda job: job(), jobs, self.n_jobs, "Weighing the columns")
-        spaces, rehearsals = map(list, zip(*done[: len(every)], strict=True))
+        unscaled_members = members[members[:, 1] == 0]
+        done = each(attempt, [(fold, power) for fold in every], self.n_jobs, "Weighing the columns")
+        unweighted = each(lambda fold: self._rehearse(fold, equal, unscaled_members), every, self.n_jobs)
+        spaces, rehearsals = map(list, zip(*done, strict=True))
         space = learner.averaged(spaces)
         importances = importances_of(space, self.examples.cells, metric)
         # The average of the folds' weights does better than each did, so a small loss is forgiven.
-        gains = self._losses(_joined(done[len(every) :])) - losses(every, power)
+        gains = self._losses(_joined(unweighted)) - losses(every, power)
         if gains.mean() < -0.5 * gains.std() / math.sqrt(len(gains)):
-            return self.plain, [self.plain] * len(every), metric, [], importances
+            return self.plain, [], metric, [], importances
         return space, spaces, metric, rehearsals, importances
 
     def _members(self, design: Design, trials: list[Trial]) -> np.ndarray:
         members = self._allowed(KERNELS if self.freedom.blends else AS_GIVEN)
         if self.freedom.blends and not isinstance(design.space.form, Views):
             # Learned weights set the scale of distances. Otherwise the best Gaussian bandwidth does.
-            gaussian = min(
-                (
-                    t
-                    for t in trials
-                    if t.setting.weighting.curve == "gaussian" and t.setting[:2] == design.setting[:2]
-                ),
-                key=lambda t: t.loss,
-            )
-            with np.errstate(over="ignore"):
-                members[:, 1] *= min(2 * np.float64(gaussian.setting.weighting.width) ** 2, 1e300)
+            alike = (trial for trial in trials if trial.setting[:2] == design.setting[:2])
+            best = min((t for t in alike if t.setting.weighting.curve == "gaussian"), key=lambda t: t.loss)
+            members[:, 1] *= 2 * min(best.setting.weighting.width, 1e150) ** 2
         return members
 
     def _allowed(self, members: tuple[Any, ...]) -> np.ndarray:

@@ -67,7 +67,9 @@ class LeaveOneOut:
         row_weights: np.ndarray | None,
         judge: Judge,
         seed: Any,
+        unseen: Sequence[tuple[Space, np.ndarray]] = (),
     ) -> None:
+        """A learned space flatters the rows that taught it, so `unseen` pairs such spaces with others."""
         self.grid, self.scaled, self.cells = grid, scaled, examples.cells
         self.row_weights, self.judge = row_weights, judge
         # The shuffle starts from an order that the rows' content gives, so the file's order has no say.
@@ -79,7 +81,9 @@ class LeaveOneOut:
         largest = grid.ks[-1] or len(self.order)
         self.width = min(largest + max(32, largest // 4), len(self.order) - 1)
         affordable = 0 if grid.calls_python else MOST_NEIGHBOURS // self.width
-        self.queries = self.order[: min(max(affordable, FEW_QUERIES), MOST_QUERIES)]
+        count = min(max(affordable, FEW_QUERIES), MOST_QUERIES)
+        self.parts = [(space, rows[: count // len(unseen)]) for space, rows in unseen]
+        self.queries = np.concatenate([rows for _, rows in self.parts]) if unseen else self.order[:count]
         importance = np.ones(len(self.queries)) if row_weights is None else row_weights[self.queries]
         self.importance = importance / importance.mean()
 
@@ -96,7 +100,8 @@ class LeaveOneOut:
     def score(self, scale: str | None, metric: Any) -> list[Trial]:
         """Every k and weighting, from one search."""
         space = self.scaled(scale)
-        distances, found = self._search_others(space, metric)
+        searches = [self._search_others(*part, metric) for part in self.parts or [(space, self.queries)]]
+        distances, found = map(np.concatenate, zip(*searches, strict=True))
         groups, everyone, ks = Groups.of_one(self.order), np.arange(len(self.queries)), self.grid.ks
         by_k: list[list[Trial]] = [[] for _ in ks]
 
@@ -115,12 +120,11 @@ class LeaveOneOut:
         run_chunks(score_ks, len(ks), step, space.n_jobs, "Choosing settings")
         return [trial for trials in by_k for trial in trials]
 
-    def _search_others(self, space: Space, metric: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's nearest other rows, as places in `order`."""
-        points, shape = space.points(self.cells.take(self.order), metric), (len(self.queries), self.width)
-        queries = points[: len(self.queries)]
+    def _search_others(self, space: Space, rows: np.ndarray, metric: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's nearest other rows, as places in `order`."""
+        points, queries = (space.points(self.cells.take(part), metric) for part in (self.order, rows))
         distances, found = space.build_index(points, metric).search(queries, k=self.width + 1)
-        kept = others(found, np.arange(len(found)))
+        kept, shape = others(self.order[found], rows), (len(rows), self.width)
         distances, found = distances[kept].reshape(shape), found[kept].reshape(shape)
         settle_ties(distances, magnitudes(queries))
         return distances, found

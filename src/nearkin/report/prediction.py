@@ -63,7 +63,7 @@ def evaluation_page(result: Evaluation, title: str) -> Page:
     if held_out.curves:
         figure = new_figure(7, 4)
         _draw_curves(figure.subplots(), held_out.curves, is_numeric)
-        caption = "Leave-one-out error of single settings, within the first fold's training rows. It guides the choice, and is no estimate."
+        caption = "Leave-one-out error of single settings, in the first fold. It is no estimate."
         page.heading("Error against k").figure(figure, caption)
     settings = [[fold + 1, *chosen.values()] for fold, chosen in enumerate(result.settings)]
     return page.heading("What each fold chose").table(["fold", *result.settings[0]], settings)

@@ -15,6 +15,7 @@ from nearkin.search.segment import Job, Plan
 # In nanoseconds. Waking a thread must pay, and Ctrl-C is noticed only between calls to a kernel.
 SHORTEST_CHUNK, LONGEST_CALL = 3e5, 4e7
 CHUNK_ENTRIES = 1 << 17  # Of the queries, and of their neighbours.
+CLAIMED_AT_ONCE = 1 << 21
 FEW_QUERIES = 32
 FIRST_ROOM = 16
 PILOT_QUERIES = 64
@@ -27,6 +28,12 @@ def nearest(job: Job, planner: Planner) -> Neighbors:
     """The k nearest rows of each query."""
     shape = job.queries.n_rows, job.k
     found = Neighbors(np.empty(shape), np.empty(shape, np.int64))
+    if found.rows.size > CLAIMED_AT_ONCE:
+        # Otherwise the first chunk of sorted queries would touch every page, with Ctrl-C waiting.
+        def claim(start: int, stop: int) -> None:
+            found.distances.flat[start:stop:512] = found.rows.flat[start:stop:512] = 0
+
+        run_chunks(claim, found.rows.size, CLAIMED_AT_ONCE, job.n_jobs, "Searching")
 
     def keep(picked: slice | np.ndarray, best: Best) -> None:
         for out, lists in zip(found, (best.distances, best.rows), strict=True):

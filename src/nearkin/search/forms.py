@@ -64,7 +64,7 @@ class Verbatim(NamedTuple):
         if metric == "haversine":
             if len(numbers) != 2 or len(features) != 2:
                 raise InputError(
-                    f"The metric 'haversine' compares a latitude and a longitude, but the features are {listed}. "
+                    f"The metric 'haversine' compares latitude and longitude, but the features are {listed}. "
                     "Name those two in features, or use the metric 'euclidean'."
                 )
             is_reversed = features[0].casefold().startswith(("lon", "lng")) or features[

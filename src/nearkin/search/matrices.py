@@ -86,8 +86,8 @@ class MatrixSchema:
             raise InputError("The model was fitted on a sparse matrix. Give rows of numbers.") from None
         if matrix.shape[1:] != (self.width,):
             raise InputError(
-                f"X has {matrix.shape[-1]} features, but nearkin is expecting {self.width} features as input. "
-                "Give the columns of the training matrix."
+                f"X has {matrix.shape[-1]} features, but nearkin is expecting {self.width} features "
+                "as input. Give the columns of the training matrix."
             )
         matrix.sum_duplicates()
         return MatrixCells(matrix)

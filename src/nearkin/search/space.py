@@ -1,4 +1,4 @@
-"""From the user's rows to what an `Index` takes, for any metric. `fit` fixes a space, and queries enter it."""
+"""From the user's rows to what an `Index` takes, for any metric."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -36,7 +36,7 @@ def read_rows(X: Any, metric: Any, ids: Any, features: Any, conventions: Convent
         return matrix, matrix.read(X)
     schema, cells = Schema.learn_and_read(X, ids=ids, features=features, conventions=conventions)
     if cells.numbers.shape[1] + cells.codes.shape[1] == 1 and not cells.texts.size:
-        (position,) = [*schema.positions("numbers").tolist(), *schema.positions("codes").tolist()]
+        position = np.append(schema.positions("numbers"), schema.positions("codes")).item()
         are_strings = metric in STRING_METRICS and not isinstance(as_table(X).column(position), np.ndarray)
         if are_strings or _is_text(schema.columns[position].levels, len(cells), metric):
             schema = with_texts(schema, {position})

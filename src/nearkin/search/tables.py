@@ -79,7 +79,7 @@ def _as_table(
 
 
 def _prefixed(side: str, table: "pl.DataFrame") -> dict[str, Any]:
-    """A lone column is called by its side. A column that is itself named "row" must not hide the row number."""
+    """A lone column is called by its side. One that is named "row" must not hide the row number."""
     if table.width == 1:
         return {side: table.to_series()}
     names = {name: f"{side}_{name}" for name in table.columns}

@@ -55,7 +55,7 @@ class Blend(NamedTuple):
         queries: np.ndarray,
         towards: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Each member's weight on each neighbour, its ridge regression included. They sum to 1 for each query.
+        """Each member's weight on each neighbour, ridge regression included. A query's sum to 1.
 
         The regression is read off at the query, or else at `towards`.
         """
@@ -171,8 +171,8 @@ def _solve(room: np.ndarray, used: int, ridge: float) -> None:
 
 @kernel
 def _weigh(
-    found: Neighbourhoods, members: np.ndarray, power: float, places: np.ndarray, used: int, queries: np.ndarray,
-    aims: np.ndarray, room: np.ndarray, out: np.ndarray,
+    found: Neighbourhoods, members: np.ndarray, power: float, places: np.ndarray, used: int,
+    queries: np.ndarray, aims: np.ndarray, room: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     for q in range(len(found.offsets) - 1):
         start, stop, has_scatter = found.offsets[q], found.offsets[q + 1], False

@@ -20,7 +20,7 @@ class Calibration(NamedTuple):
 
     @classmethod
     def of_shares(cls, shares: np.ndarray, codes: np.ndarray, importance: np.ndarray) -> Self:
-        """The best on held-out rows, by the Brier score and a little log loss, which forbids false certainty."""
+        """The best by the Brier score and a little log loss, which forbids false certainty."""
         rows = np.arange(len(codes))
 
         def loss(calibration: "Calibration") -> float:
@@ -67,8 +67,9 @@ class Conformal(NamedTuple):
     def half_widths(self, surroundings: np.ndarray, predicted: np.ndarray, coverage: float) -> np.ndarray:
         rank = math.ceil(coverage * (len(self.ratios) + 1) - 1e-9)
         if rank > len(self.ratios):
+            needed = math.ceil(coverage / (1 - coverage) - 1e-9)
             raise InputError(
-                f"A coverage of {coverage:g} takes at least {math.ceil(coverage / (1 - coverage) - 1e-9):,} held-out rows, "
+                f"A coverage of {coverage:g} takes at least {needed:,} held-out rows, "
                 f"but the model has {len(self.ratios):,}. Ask for less, or fit on more rows."
             )
         signs = _signs_of_difficulty(surroundings, predicted, self.least_target)

@@ -82,7 +82,7 @@ def softened(standardised: np.ndarray) -> np.ndarray:
 
 
 class Lookup(NamedTuple):
-    """Values for each code of some columns, end to end. A level that came later gets those of an unseen one."""
+    """Values for each code of some columns, end to end. A level added later counts as unseen."""
 
     values: np.ndarray
     starts: np.ndarray

@@ -90,7 +90,7 @@ class _Basis:
         self.code_counts = cells.codes.max(axis=0, initial=0) + 1 - UNSEEN
 
         # Each group is its column, its terms' values by row, and the same by knot (then gap) or by code.
-        groups: list[tuple[int, np.ndarray, np.ndarray]] = []
+        groups: list[tuple[Any, ...]] = []
         for j in np.flatnonzero(usable[:numbers]):
             count, gaps = len(self.knots[j]), np.isnan(cells.numbers[:, j])
             at_knots = np.append(np.arange(count), medians[j])
@@ -103,7 +103,7 @@ class _Basis:
                 steps = np.arange(count - 1, dtype=np.float32)
                 groups.append(
                     (j, *(np.clip(at[:, None] - steps, 0, 1) for at in (positions[:, j], at_knots)))
-                )  # type: ignore[arg-type]
+                )
             if gaps.any():
                 groups.append((j, gaps[:, None], np.arange(count + 1)[:, None] == count))
         for j in np.flatnonzero(usable[numbers:]):

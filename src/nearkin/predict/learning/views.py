@@ -151,7 +151,9 @@ class Views:
             derived = Derived(
                 spreads, Curves(*ranks), averaged, Lookup(*level_means), words and Words(*words), word_means
             )
-        return cls(**state | {"encoder": Encoder.from_state(state["encoder"]), "derived": derived})
+        return cls(
+            Encoder.from_state(state["encoder"]), derived, state["homes"], state["power"], state["weights"]
+        )
 
 
 def _ranks(numbers: np.ndarray) -> Curves:

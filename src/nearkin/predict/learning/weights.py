@@ -115,7 +115,7 @@ def _nearest_others(
 
 
 def others(found: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """A mask that drops one entry from each query's list: its own row, or if copies crowded that out, the last."""
+    """A mask that drops each query's own row from its list; or if copies crowded that out, the last."""
     kept = found != own[:, None]
     kept[kept.all(axis=1), -1] = False
     return kept
