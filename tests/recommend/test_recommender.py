@@ -153,3 +153,25 @@ def test_bad_options(options, message):
 def test_bad_questions(call, message):
     with pytest.raises(ValueError, match=message):
         call(nk.Recommender().fit([(1, 1, 5), (1, 2, 3), (2, 1, 4)]))
+
+
+@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.filterwarnings("error")
+def test_odd_shapes_give_finite_answers_that_add_up(seed, monkeypatch):
+    monkeypatch.setattr("nearkin.recommend.ease.MOST_ITEMS", 20)
+    rng = np.random.default_rng(seed)
+    rows, users, items = (rng.choice([1, 2, 5, 40, 900]) for _ in range(3))
+    values = rng.choice([[3, 3, 3], [0, 1, 1], [-2, 0.5, 9]][seed % 3], rows)
+    columns = {"user": rng.integers(0, users, rows), "item": rng.integers(0, items, rows)}
+    columns |= [{"rating": values}, {"rating": values}, {"count": abs(values) + 1}, {}][seed % 4]
+    for method in ("auto", "user", "item", "rp3beta", "ease", "svd"):
+        model = nk.Recommender(method).fit(columns)
+        lists = model.recommend(model.users_[:20], n=3, why=True)
+        assert np.isfinite(lists["score"].to_numpy()).all()
+        assert lists.join(pl.DataFrame(columns), on=["user", "item"]).is_empty()
+        for user, item, score, *_ in lists[:2].rows():
+            assert model.explain(user, item)["contribution"].sum() == pytest.approx(score, abs=1e-4)
+        assert model.similar_items(model.items_[0])["similarity"].is_between(0, 1).all()
+        if "rating" in columns:
+            ratings = model.predict(model.users_[0], model.items_)
+            assert values.min() <= ratings.min() <= ratings.max() <= values.max()
