@@ -1,13 +1,10 @@
 import io
 import json
-import shlex
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-
-from nearkin.cli import main
 
 SHOPS = """shop_id,region,sales,staff
 s1,north,"1,000.5",2
@@ -20,30 +17,21 @@ s6,south,"9,200.5",33
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(command):
     Path("shops.csv").write_text(SHOPS)
     Path("new.csv").write_text("shop_id,region,sales,staff\n007,south,8000.5,28\n")
     Path("words.txt").write_text("colour\ncolor\ncolours\nnearest\nnearst\ndearest\n")
     Path("miles.csv").write_text("town,A,B,C\nA,0,1,9\nB,1,0,8\nC,9,8,0\n")
-
-    def run(command, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(shlex.split(command))
-        printed = capsys.readouterr()
-        assert stop.value.code == code, printed.err
-        return printed
-
-    return run
+    return command
 
 
 def table(text):
     return pl.read_csv(io.StringIO(text), infer_schema=False)
 
 
-@pytest.mark.parametrize("command", ["cluster", "cluster --medoids", "cluster --metric gower", "tree"])
-def test_labels_saves_and_assigns(run, command):
-    printed = run(f"{command} shops.csv -o - --save m.kin")
+@pytest.mark.parametrize("line", ["cluster", "cluster --medoids", "cluster --metric gower", "tree"])
+def test_labels_saves_and_assigns(run, line):
+    printed = run(f"{line} shops.csv -o - --save m.kin")
     labelled = table(printed.out)
     assert labelled.drop("cluster").equals(table(SHOPS))
     north, south = labelled["cluster"][[0, 3]]
@@ -91,7 +79,7 @@ def test_weights_are_no_feature(run):
 
 
 @pytest.mark.parametrize(
-    ("command", "message"),
+    ("line", "message"),
     [
         ("cluster shops.csv -k 7", "at most 6"),
         ("cluster shops.csv -k many", "whole number"),
@@ -107,8 +95,8 @@ def test_weights_are_no_feature(run):
         ("tree words.txt --metric edit --heatmap h.png", "columns of numbers"),
     ],
 )
-def test_mistakes_lose_nothing(run, command, message):
+def test_mistakes_lose_nothing(run, line, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    printed = run(command, 2)
+    printed = run(line, 2)
     assert message in printed.err and not printed.out
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

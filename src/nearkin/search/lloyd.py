@@ -31,6 +31,7 @@ from nearkin.search.lloyd_kernels import (
 
 SAMPLE_ROWS = 512
 CHUNK_WORK = 3e7  # Multiply-adds, or about 0.15 ms.
+KEEPING_COLUMNS = 256
 SMALL_WORK = 1.5e5
 SLAB_VALUES = 1 << 26  # Summed between two chances for Ctrl-C.
 PART_VALUES, MOST_PARTS = 1 << 16, 16
@@ -61,7 +62,7 @@ class Lloyd:
         self._state = Assignment(labels, former, runner_up, np.zeros(len(self._coded.blocks), np.int64))
         self._clipped = int((BALL - math.sqrt(self._coder.width) - 1) ** 2 / 2)
         self._origin = np.concatenate([self._coder.centre, np.zeros(-columns % LANES)])
-        self._totals = self._no_totals(0)
+        self._totals, self._centre_codes = self._no_totals(0), np.empty(0, np.int16)
         self.work = 0.0  # Multiply-adds so far, or their equal in time.
 
     @property
@@ -186,11 +187,10 @@ class Lloyd:
         self._centres = coded = self._code(centres)
 
         def sweep(first: int, last: int) -> None:
-            scores, leaders = (
-                np.empty((len(coded.words), BLOCK_ROWS), np.int32),
-                np.empty(BLOCK_ROWS, np.int32),
+            room = np.empty((len(coded.words), BLOCK_ROWS), np.int32), np.empty(BLOCK_ROWS, np.int32)
+            assign_blocks(
+                self.rule, self._points, self._coded, coded, state, first, last, self._scores, *room
             )
-            assign_blocks(self.rule, self._points, self._coded, coded, state, first, last, scores, leaders)
 
         block_work = self.round_work(count) / len(state.moved)
         step = max(CHUNK_WORK / block_work, min(len(state.moved) / 16, 100 * CHUNK_WORK / block_work))
@@ -229,11 +229,23 @@ class Lloyd:
 
     def _code(self, centres: np.ndarray) -> Centres:
         points, numbers = Dense(np.ascontiguousarray(centres)), np.arange(len(centres))
-        codes = self._coder.encode(points, np.arange(len(centres) + -len(centres) % GROUP) % len(centres))
-        clipped = self._clipped
-        tags = np.where(codes.sizes[: len(centres)] < clipped, numbers, ~numbers).astype(np.int32)
+        codes = self._coder.encode(points, numbers)
+        stale = self._stale(codes.values)
+        padded = stale.take(np.arange(len(stale) + -len(stale) % GROUP), mode="wrap")
+        words = self._coder.tile.query_words(codes.values[padded])
+        tags = np.where(codes.sizes < self._clipped, numbers, ~numbers).astype(np.int32)
         error = self._coded.error + float(codes.errors.max())
-        return Centres(points, self._coder.tile.query_words(codes.values), codes.sizes, tags, error, clipped)
+        return Centres(points, stale, words, codes.sizes, tags, error, self._clipped)
+
+    def _stale(self, codes: np.ndarray) -> np.ndarray:
+        """The centres to score. Long rows keep their scores, if those take no more room than the rows."""
+        former, self._centre_codes = self._centre_codes, codes
+        count, width = codes.shape
+        blocks = len(self._state.moved) if width >= max(count, KEEPING_COLUMNS) else 0
+        if blocks and former.shape == codes.shape:
+            return np.flatnonzero((codes != former).any(axis=1))
+        self._scores = np.empty((blocks, count, BLOCK_ROWS), np.int32)
+        return np.arange(count)
 
     def _no_totals(self, count: int) -> Totals:
         return Totals(

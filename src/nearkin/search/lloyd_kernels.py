@@ -23,7 +23,8 @@ BLUNT = 64  # A code distance of fewer errors than this says little about the tr
 
 class Centres(NamedTuple):
     points: Any  # Dense float64.
-    words: np.ndarray  # Their codes as queries, padded to whole groups.
+    stale: np.ndarray  # Those to score, which is all unless the last scores were kept.
+    words: np.ndarray  # The codes of those as queries, padded to whole groups.
     sizes: np.ndarray
     tags: np.ndarray  # Centre c's number, or ~c if its code was clipped, and so bounds only from below.
     error: float  # Of a row's code and a centre's together.
@@ -42,16 +43,23 @@ class Assignment(NamedTuple):
 @kernel
 def assign_blocks(
     rule: Any, points: Any, coded: Any, centres: Any, state: Any, first: int, last: int,
-    scores: np.ndarray, leaders: np.ndarray,
+    kept: np.ndarray, spare: np.ndarray, leaders: np.ndarray,
 ) -> None:  # fmt: skip
-    """Label each row with its nearest centre, the lowest among equals."""
+    """Label each row with its nearest centre, the lowest among equals.
+
+    Scores are laid out [centre][row of a block], in `kept` for each block if it has room, or else in `spare`.
+    """
     count, n_rows = len(centres.tags), len(points.values)
     lead = 8 * centres.error * centres.error * SLACK
     for block in range(first, last):
         base = block * BLOCK_ROWS
         blocks, sizes = coded.blocks[block:], coded.sizes[base:]
-        for c in range(0, count, GROUP):
-            store_scores(coded.tile, blocks, sizes, 0, centres.words, sizes, c, GROUP, scores, BLOCK_ROWS)
+        scores = kept[block] if len(kept) else spare
+        for c in range(0, len(centres.stale), GROUP):
+            store_scores(coded.tile, blocks, sizes, 0, centres.words, sizes, c, GROUP, spare, BLOCK_ROWS)
+        for i in range(len(centres.stale) if len(kept) else 0):
+            for at in range(0, BLOCK_ROWS, WIDE):
+                store(scores, centres.stale[i] * BLOCK_ROWS + at, load(spare, i * BLOCK_ROWS + at, WIDE))
         doubtful = differs = 0
         for at in range(0, BLOCK_ROWS, WIDE):
             best = second = tag = splat(np.int32(HIGHEST), WIDE)
