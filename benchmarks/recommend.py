@@ -76,7 +76,7 @@ def implicit_lists(matrix):
 
 
 def check_unseen(matrix, answers):
-    users, items = (answers[OURS][name].to_numpy(writable=True) for name in ("user", "item"))
+    users, items = (np.array(answers[OURS][name].to_list()) for name in ("user", "item"))
     assert len(users) == TOP * np.count_nonzero(matrix.getnnz(axis=1))
     assert not matrix[users, items].any()
 
