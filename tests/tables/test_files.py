@@ -11,10 +11,10 @@ import xlsxwriter
 
 from nearkin.runtime.errors import InputError
 from nearkin.tables import delimited, limits, read_cells, read_lines, read_table, write_table
+from tests.tables.forms import DATE_LAYOUTS, FORMS, GAPS, NUMBER_DRESSES, NUMBER_MARKS, spelled
 
 CLEAN = "name,age,city\nJosé,31,Zürich\nAnn,45,Leeds\nBob,27,Leeds\n"
 ROWS = [("José", 31, "Zürich"), ("Ann", 45, "Leeds"), ("Bob", 27, "Leeds")]
-HEADER, BODY = CLEAN.split("\n", 1)
 
 
 @pytest.fixture
@@ -32,32 +32,20 @@ def either_splitter(request, monkeypatch):
         monkeypatch.setattr(delimited, "BULK_BYTES", 0)
 
 
-FORMS = {
-    **{f"separator {mark!r}": CLEAN.replace(",", mark) for mark in ";\t|"},
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
-    "crlf": CLEAN.replace("\n", "\r\n"),
-    "cr": CLEAN.replace("\n", "\r"),
-    "gzip": gzip.compress(CLEAN.encode()),
-    "titles": "Staff list\nMade by HR, 2024\n\n" + CLEAN,
-    "padded titles": "Staff list,,\nExported,2024-01-05,\n,,\n" + CLEAN,
-    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
-    "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,\n , ,\n"),
-    "empty columns": CLEAN.replace("\n", ",,\n"),
-    "separator after rows only": HEADER + "\n" + BODY.replace("\n", ",\n"),
-    "repeated header": CLEAN.replace("Ann", HEADER.upper() + "\nAnn"),
-    "spaces": CLEAN.replace(",", " , "),
-    "space before a quote": CLEAN.replace(",Leeds", ', "Leeds"'),
-    "units": HEADER + "\n,years,\n" + BODY,
-    "footer": CLEAN + "\nSource: the staff survey\n",
-    "totals": CLEAN + "Total,103,\n",
-    "json lines": pl.DataFrame(ROWS, HEADER.split(","), orient="row").write_ndjson(),
-}
-
-
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_reads_as_the_clean_file(saved, either_splitter, form):
-    table = read_table(saved(FORMS[form]))
+    table = read_table(saved(FORMS[form](CLEAN)))
     assert (table.columns, table.rows()) == (["name", "age", "city"], ROWS)
+
+
+def test_three_decimals_are_ambiguous_unless_commas_separate_the_cells(saved, either_splitter):
+    text = "mass,length\n12.345,1.250 mm\n7.100,NA\n"
+    assert read_table(saved(text)).rows() == [(12.345, 1.25), (7.1, None)]
+    assert read_table(saved(text), decimal=",").rows() == [(12345, 1250), (7100, None)]
+    assert read_table(saved('mass,share\n12.345,"0,5"\n')).rows() == [(12345, 0.5)]
+    assert read_table(saved("mass;share\n12.345;0.125\n")).rows() == [(12.345, 0.125)]
+    with pytest.raises(InputError, match="--decimal"):
+        read_table(saved(text.replace(",", ";")))
 
 
 def test_json_as_python_writes_it(saved):
@@ -95,16 +83,16 @@ def test_a_table_in_a_random_style_reads_back(saved, either_splitter, seed):
     towns = ["Köln", "New York, NY", 'The "Bay"', "None", "NA"]
     rows = [(rng.choice(towns), rng.randrange(-(10**8), 10**8) / 100, day) for day in days]
     rows[3] = (rows[3][0], None, rows[3][2])
-    group, mark = rng.choice([("", "."), (",", "."), ("", ","), (".", ","), (" ", ","), ("'", ".")])
-    dress = rng.choice(["{}", "${}", "{} €", "{}%", "{} kg"])
-    layout = rng.choice(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%d-%b-%y"])
-    gap = rng.choice(["", "NA", "N/A", "#N/A", "?", "-", ".", "null"])
+    group, mark = rng.choice(NUMBER_MARKS)
+    dress = rng.choice(NUMBER_DRESSES)
+    layout = rng.choice(DATE_LAYOUTS)
+    gap = rng.choice(GAPS)
     text = io.StringIO()
     writer = csv.writer(text, delimiter=rng.choice(",;\t|"), quoting=rng.choice([0, csv.QUOTE_ALL]))
     writer.writerows([["Sales"], []] * rng.randrange(2) + [["town", "amount", "day"]])
     for town, amount, day in rows:
-        spelled = f"{amount or 0:,.2f}".translate({ord(","): group, ord("."): mark})
-        writer.writerow([town, gap if amount is None else dress.format(spelled), day.strftime(layout)])
+        number = gap if amount is None else dress.format(spelled(amount, group, mark))
+        writer.writerow([town, number, day.strftime(layout)])
     content = text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
     assert read_table(saved(content)).rows() == rows
 
@@ -209,6 +197,8 @@ def test_text_cannot_become_a_formula(tmp_path, capsys):
     write_table(frame)
     written = [row[0] for row in csv.reader(io.StringIO(capsys.readouterr().out))]
     assert written == ["'=name", *("'" + cell for cell in risky[:-1]), "{=1}", *plain]
+    write_table(frame.cast(pl.Categorical(pl.Categories("named"))))
+    assert [row[0] for row in csv.reader(io.StringIO(capsys.readouterr().out))] == written
     write_table(frame, tmp_path / "out.xlsx")
     assert read_cells(tmp_path / "out.xlsx")["=name"].to_list() == [cell.strip() for cell in risky + plain]
 

@@ -102,6 +102,19 @@ def test_units_must_match_training():
         Schema.learn({"w": [0.1, 0.9]}).read({"w": "40%"})
 
 
+def test_dates_and_spreadsheet_serial_numbers_do_not_pass_for_each_other():
+    for serial in ("44092", 44092):
+        with pytest.raises(InputError, match=r"'d' holds numbers, such as '44092'.*fitted on dates"):
+            Schema.learn({"d": ["2020-09-18", "2021-10-29"]}).read({"d": serial})
+    with pytest.raises(InputError, match=r"'d' holds dates.*fitted on numbers"):
+        Schema.learn({"d": [44092, 44498]}).read({"d": "2020-09-18"})
+
+
+def test_a_final_full_stop_or_wide_letters_make_no_new_category():
+    cells = Schema.learn({"a": ["<=50K", ">50K"]}).read({"a": [">50K.", "<=50\uff2b", "n.a."]})
+    assert_array_equal(cells.codes[:, 0], [1, 0, GAP])
+
+
 def test_stray_words_are_counted_gaps(caplog):
     schema, cells = Schema.learn_and_read({"a": [*map(str, range(5, 300, 7)), "ask", "inf"]})
     assert np.isnan(cells.numbers).sum() == schema.columns["a"].gaps == 2
@@ -179,6 +192,7 @@ FORMS = {
     "pandas": lambda table: pd.DataFrame(table).astype({"since": "datetime64[s]"}),
     "nullable": lambda table: pd.DataFrame(table).convert_dtypes().astype({"Plan Type": "category"}),
     "text": lambda table: pl.DataFrame(table).cast(pl.String),
+    "dict of series": lambda table: pl.DataFrame(table).to_dict(),
     "dicts": lambda table: pl.DataFrame(table).to_dicts(),
 }
 

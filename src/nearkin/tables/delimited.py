@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
 from nearkin.tables.columns import counted
+from nearkin.tables.inputs import comma_separated
 from nearkin.tables.layout import HEAD_ROWS, Layout, filled, find_layout, tidy
 from nearkin.tables.limits import LONGEST_CELL, check_columns, long_cell
+from nearkin.tables.survey import SAMPLE
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,6 +29,9 @@ HEAD_BYTES = 2**16
 BULK_BYTES = 2**18
 BATCH_CELLS = 2**20
 _QUOTED_CELL = re.compile(rb'(?<![^\t\n]) *"[^"]*(?:""[^"]*)*" *(?![^\t\r\n])')
+
+_SURE_DECIMAL = re.compile(r"[+-]?(?:0\.\d+|[1-9]\d*\.(?:\d\d?|\d{4,}))")
+_UNSURE_DECIMAL = r"^[+-]?[$£]?[1-9][0-9]{0,2}\.[0-9]{3} ?[\p{L}%°/]*$"
 
 
 class Record(NamedTuple):
@@ -153,7 +158,22 @@ def split_table(data: bytes, header: bool | str, separator: str | None, ragged: 
         while batch := list(islice(rows, max(BATCH_CELLS // layout.width, 100))):
             batches.append(pl.DataFrame(batch, schema, orient="row"))
         body = pl.concat(batches) if batches else pl.DataFrame(schema=schema)
-    return tidy(body, layout.header)
+    table = tidy(body, layout.header)
+    return _with_points_marked(table, head[layout.start :]) if dialect.separator == "," else table
+
+
+def _with_points_marked(table: "pl.DataFrame", head: list[Record]) -> "pl.DataFrame":
+    """Mark the columns of cells like 12.345, if no other number shows what the point means.
+
+    Programs that group thousands with points separate cells with semicolons, so here it is decimal.
+    The mark is a type, which leaves the text as it is: an option or a fitted model still overrules it.
+    """
+    import polars as pl
+
+    if any(_SURE_DECIMAL.fullmatch(cell) for record in head for cell in record.cells):
+        return table
+    unsure = table.head(SAMPLE).select(pl.all().str.contains(_UNSURE_DECIMAL).any())
+    return table.cast({column.name: comma_separated() for column in unsure if column.item()})
 
 
 def _even_rows(records: Iterator[Record], layout: Layout, ragged: str) -> Iterator[list[str | None]]:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.runtime.progress import note
 from nearkin.tables.delimited import find_dialect, split_table
-from nearkin.tables.inputs import as_table
+from nearkin.tables.inputs import as_table, comma_separated
 from nearkin.tables.layout import HEAD_ROWS, find_layout, tidy
 from nearkin.tables.learning import learn_columns
 from nearkin.tables.limits import LONGEST_CELL, check_columns, check_unpacked, long_cell
@@ -47,12 +47,12 @@ def read_table(
 
     conventions = Conventions(decimal, day_first)
     frame = read_cells(path, **options)
-    text = frame.select(pl.selectors.string())
+    text = frame.select(pl.selectors.string() | pl.selectors.by_dtype(comma_separated()))
     if text.is_empty():
         return frame
     typed = []
     for column, values in learn_columns(as_table(text), text.columns, ["auto"] * text.width, conventions):
-        cells = text[column.name]
+        cells = text[column.name].cast(pl.String)
         if values is not None and column.kind == "boolean" and column.levels[1].lower() == "true":
             typed.append(restore_column(column, values) == column.levels[1])
         elif values is None or column.padded:
@@ -127,9 +127,10 @@ def _reading(path: Source) -> Iterator[bytes]:
     """Yield the unpacked bytes, and put the file's name in front of any complaint about them."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file, but got a {type(path).__name__}.")
-    name = "standard input" if path == "-" else path
+    is_piped = os.fspath(path) == "-"
+    name = "standard input" if is_piped else path
     try:
-        yield _unpacked(sys.stdin.buffer.read() if path == "-" else Path(path).expanduser().read_bytes())
+        yield _unpacked(sys.stdin.buffer.read() if is_piped else Path(path).expanduser().read_bytes())
     except FileNotFoundError:
         hint = suggestion(Path(path).name, (other.name for other in Path(path).parent.glob("*")))
         raise InputError(

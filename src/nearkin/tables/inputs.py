@@ -14,6 +14,8 @@ Raw = Any
 
 FEW_ROWS = 8  # Up to here, going cell by cell beats setting up work on whole columns.
 LONG = 2_000  # From here, text is worth handing to Polars.
+COMMA_SEPARATED = "nearkin: comma-separated"
+"""Names the categorical type, and then the `Raw`, of text whose file suggests that its points are decimal."""
 
 
 def library(X: object) -> str:
@@ -24,6 +26,12 @@ def library(X: object) -> str:
 
 def is_text(raw: Raw) -> bool:
     return not isinstance(raw, list | np.ndarray)
+
+
+def comma_separated() -> Any:
+    import polars as pl
+
+    return pl.Categorical(pl.Categories(COMMA_SEPARATED))
 
 
 def placeholder(position: int) -> str:
@@ -125,7 +133,9 @@ def _view(X: Any) -> Table:
     if isinstance(X, Table):
         return X
     if isinstance(X, Mapping):
-        if X and all(isinstance(values, list | tuple) or getattr(values, "ndim", 0) for values in X.values()):
+        if X and all(
+            isinstance(values, list | tuple | range) or getattr(values, "shape", ()) for values in X.values()
+        ):
             return _Columns(X)
         return _Rows([list(X.values())], list(map(str, X)))
     if isinstance(X, list | tuple):
@@ -222,7 +232,9 @@ def _from_polars(series: Any) -> Raw:
     import polars as pl
 
     kind = series.dtype
-    if kind in (pl.String, pl.Categorical, pl.Enum):
+    if isinstance(kind, pl.Categorical) and kind == comma_separated():
+        return series.cast(pl.String).alias(COMMA_SEPARATED)
+    if isinstance(kind, pl.String | pl.Categorical | pl.Enum):
         return series.cast(pl.String)
     if kind.is_decimal():
         return series.cast(pl.Float64).to_numpy()

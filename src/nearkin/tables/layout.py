@@ -70,6 +70,8 @@ def _is_units(row: Row, below: list[Row]) -> bool:
         parse_number(cell) or parse_date(cell) for cell in row[:_JUDGED_COLUMNS]
     ):
         return False
+    if _value_columns(below) and not "".join(row).strip(" -\N{EN DASH}\N{EM DASH}"):  # Dashes for "no unit".
+        return True
     words = {fold(row[j]) for j in _value_columns(below)} - GAP_WORDS
     return len(words) >= (1 if fold(row[0]) in GAP_WORDS else 2)
 

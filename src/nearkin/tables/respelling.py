@@ -53,6 +53,17 @@ def read_respelled(
     ]
 
 
+def check_kind(column: Column, raw: Raw, strays: Strays) -> None:
+    """Refuse a column of dates in the place of numbers, or the reverse, which would all be gaps."""
+    found = survey(raw)
+    if found.fits and found.kind != column.kind:
+        raise InputError(
+            f"Column {column.name!r} holds {found.kind}s, such as {strays.found[column.name][2]!r}, but the "
+            f"model was fitted on {column.kind}s. A spreadsheet saves dates as numbers unless their cells "
+            "are formatted as dates, so give both tables the same format."
+        )
+
+
 def _check_conventions(kind: str, bound: list[tuple[Column, Survey]]) -> None:
     for column, found in bound:
         learned = column.side or 0

@@ -16,7 +16,7 @@ from nearkin.tables.identifiers import is_key_name
 from nearkin.tables.inputs import Table, as_table, column_positions, find_column, placeholder
 from nearkin.tables.learning import each_column, learn_columns
 from nearkin.tables.readers import Doubt, Reader, Strays, reader_for
-from nearkin.tables.respelling import read_respelled
+from nearkin.tables.respelling import check_kind, read_respelled
 from nearkin.tables.restoring import restore_column
 from nearkin.tables.spelling import MARKS, POINT, UNSTATED, Conventions
 
@@ -197,6 +197,8 @@ class Schema:
             values[valued] = read_respelled(columns[valued], raws[valued], conventions, strays)
         for i in range(valued.stop):
             strays.clear(values[i], columns[i], raws[i])
+            if columns[i].name in strays.found and np.isnan(values[i]).all():
+                check_kind(columns[i], raws[i], strays)
         _report(strays, strict)
         return self._assemble(values, rows)
 

@@ -17,7 +17,7 @@ MONTH_FIRST, DAY_FIRST = 0, 1  # The sides of a date.
 
 # The first group means "no value" anywhere. The second can also be a real category.
 SURE_GAPS = frozenset(
-    {"", "?", "n/a", "#n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n"}
+    {"", "?", "n/a", "#n/a", "n.a.", "n.a", "nan", "null", "<na>", "nat", "\\n"}
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 GAP_WORDS = SURE_GAPS | {"na", "none", "-", "--", ".", "..", "\N{EN DASH}", "\N{EM DASH}"}
@@ -79,8 +79,13 @@ _WHOLE = re.compile(r"([+-]?)0*([0-9]+)(?:\.0*)?")
 
 
 def category_key(value: object) -> str:
-    """The text that all spellings of one category share: 7, 7.0 and "007" agree. A null gives ""."""
+    """The text that all spellings of one category share: 7, 7.0 and "007" agree, as do "Inc" and "inc.".
+
+    A null gives "".
+    """
     key = "" if is_null(value) else fold(str(value))
+    if key.endswith(".") and key[-2:-1].isalpha():
+        return key[:-1]
     whole = _WHOLE.fullmatch(key)
     return whole[1] + whole[2] if whole else key
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.errors import InputError
-from nearkin.tables.inputs import Raw, distinct, is_text
+from nearkin.tables.inputs import COMMA_SEPARATED, Raw, distinct, is_text
 from nearkin.tables.spelling import (
     COMMA,
     CURRENCY,
@@ -79,7 +79,10 @@ def survey(raw: Raw, kinds: Sequence[str] = ("number", "date"), *, thorough: boo
         surveys.append(found := _survey_cells(cells, kind))
         if found.fits:
             undecided = not complete and (thorough or (found.ambiguous and not found.evidence))
-            return _survey_cells(_tally(raw, 100 * SAMPLE)[0], kind) if undecided else found
+            found = _survey_cells(_tally(raw, 100 * SAMPLE)[0], kind) if undecided else found
+            if kind == "number" and found.leaning is None and is_text(raw) and raw.name == COMMA_SEPARATED:
+                found.leaning = POINT
+            return found
     return surveys[0]
 
 

@@ -23,7 +23,7 @@ def write_table(frame: "pl.DataFrame", path: str | os.PathLike[str] | None = Non
 
     None or "-" is CSV on standard output.
     """
-    if path is None or path == "-":
+    if path is None or os.fspath(path) == "-":
         text = _defused(frame).write_csv()
         sys.stdout.flush()
         if hasattr(sys.stdout, "buffer"):  # UTF-8, whatever the console's code page.
@@ -66,7 +66,7 @@ def _flat(frame: "pl.DataFrame") -> "pl.DataFrame":
         pl.Series(cells.name, [None if value is None else str(value) for value in cells.to_list()], pl.String)
         for cells in frame
         if cells.dtype.is_nested()
-        or cells.dtype in (pl.Categorical, pl.Enum, pl.Object, pl.Binary, pl.Duration)
+        or cells.dtype.base_type() in (pl.Categorical, pl.Enum, pl.Object, pl.Binary, pl.Duration)
     )
 
 
