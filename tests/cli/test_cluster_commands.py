@@ -61,7 +61,9 @@ def test_a_list_of_words(run):
     assert table(run("predict m.kin words.txt").out)["cluster"].n_unique() == 2
 
 
-def test_given_distances(run):
+@pytest.mark.parametrize("columns", [["town", "A", "B", "C"], ["C", "town", "A", "B"], ["A", "B", "C"]])
+def test_given_distances(run, columns):
+    pl.read_csv("miles.csv").select(columns).write_csv("miles.csv")
     run("tree miles.csv --metric precomputed --height 5 --newick t.nwk --save m.kin")
     assert Path("t.nwk").read_text() == "(C:8.5,(A:1,B:1):7.5);\n"
     assert table(run("predict m.kin miles.csv").out)["cluster"].to_list() == ["1", "1", "0"]

@@ -215,9 +215,18 @@ def _transposed(X: "pl.DataFrame", features: list[str], ids: list[str], reading:
 
 
 def _distances(X: "pl.DataFrame", count: int, reading: Reading) -> "pl.DataFrame":
-    """Distances to `count` rows, which the columns name. One more column, in front, is left out."""
+    """Distances to `count` rows, which the columns name. One more column may name the table's own rows."""
     import polars as pl
 
-    X = X[:, 1:] if X.width == count + 1 else X
+    if X.width == count + 1:
+        spelled = ((name, X[name].cast(str).fill_null("").to_list()) for name in X.columns)
+        listing = next(
+            (order for name, order in spelled if sorted([name, *order]) == sorted(X.columns)), None
+        )
+        X = X.select(listing) if listing else X[:, 1:]
     numbers, names = _numbers(X, X.columns, [], reading)
+    for name in (name for name in X.columns if name not in names):
+        raise InputError(
+            f"Column {name!r} should hold distances, but not all its cells are numbers. Correct them."
+        )
     return pl.DataFrame(numbers, schema=names, orient="row")
