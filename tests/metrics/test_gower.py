@@ -65,3 +65,12 @@ def test_added_categories_stay_distinct_after_saving(tmp_path):
 
 def test_gaps_in_an_array_are_skipped():
     assert nk.pairwise([[0, np.nan], [4, 1], [np.nan, 3]], metric="gower")[0].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("gaps", [0, 0.003, 0.3])
+def test_the_screen_loses_no_neighbour(gaps):
+    rows, queries = pl.DataFrame(people(R(0), 600, gaps)), pl.DataFrame(people(R(1), 200, 0.15))
+    queries = queries.with_columns(pl.col("income") * 3, pl.col("town").replace("Oslo", "Kobe"))
+    table = nk.pairwise(queries, rows, "gower", feature_weights={"age": 0.1})
+    found = nk.Index(rows, "gower", feature_weights={"age": 0.1}, method="screen").search(queries, 4)
+    assert_array_equal(found.rows, table.argsort(kind="stable")[:, :4])

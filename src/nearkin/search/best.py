@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.runtime.kernels import helper
+from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.vectors import lane, load, shift_in, splat, store, where
 
 STRETCH = 16  # Entries moved at once.
@@ -30,13 +30,15 @@ class Best(NamedTuple):
     filled: np.ndarray  # How many rows each query has taken so far, evicted ones included.
     own_rows: np.ndarray  # The row that each query must not get, or -1.
     k: int
+    appends: bool = False
+    """Instead, rows pile up unsorted before a last place that stays vacant, until `sort_appended`."""
 
     @classmethod
-    def vacant(cls, k: int, radii: Any, own_rows: np.ndarray) -> "Best":
+    def vacant(cls, k: int, radii: Any, own_rows: np.ndarray, appends: bool = False) -> "Best":
         shape = len(own_rows), k + -k % STRETCH
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
         distances.T[...], rows[...] = radii, VACANT
-        return cls(distances, rows, np.zeros(len(own_rows), np.int64), own_rows, k)
+        return cls(distances, rows, np.zeros(len(own_rows), np.int64), own_rows, k, appends)
 
     def absorb(self, q: int, distances: np.ndarray, rows: np.ndarray) -> None:
         """Offer many rows to one query by sorting, which beats insertion when k is very large."""
@@ -78,8 +80,48 @@ def offer(best: Any, q: int, source: Any, row: int, distance: float) -> None:
         ):
             return
         if number != best.own_rows[q] and (len(source.allowed) == 0 or source.allowed[row]):
-            _insert(best, q, distance, number)
+            if not best.appends:
+                _insert(best, q, distance, number)
+            else:
+                if best.filled[q] < best.k - 1:
+                    best.distances[q, best.filled[q]], best.rows[q, best.filled[q]] = distance, number
+                best.filled[q] += 1
         row = source.next_copy[row] if len(source.next_copy) else -1
+
+
+@kernel
+def sort_appended(best: Any, distances: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> None:
+    """Order the lists that did not overflow. The other arguments are working room, k + 1 long.
+
+    Dealt into buckets by distance first, the rows come nearly in order, so inserting moves few others.
+    """
+    for q in range(len(best.rows)):
+        count = best.filled[q]
+        if count >= best.k:
+            continue
+        low, high = np.inf, 0.0
+        for i in range(count):
+            low, high = min(low, best.distances[q, i]), max(high, best.distances[q, i])
+            starts[i + 1] = 0
+        scale = (count - 1) / (high - low) if 1e-300 < high - low < np.inf else 0.0
+        starts[0] = 0
+        for i in range(count):
+            starts[_bucket(best.distances[q, i], low, scale) + 1] += 1
+        for i in range(count):
+            starts[i + 1] += starts[i]
+        for i in range(count):
+            bucket = _bucket(best.distances[q, i], low, scale)
+            distances[starts[bucket]], rows[starts[bucket]] = best.distances[q, i], best.rows[q, i]
+            starts[bucket] += 1
+            best.distances[q, i], best.rows[q, i] = limit(best, q), VACANT
+        best.filled[q] = 0
+        for i in range(count):
+            _insert(best, q, distances[i], rows[i])
+
+
+@helper
+def _bucket(distance: float, low: float, scale: float) -> int:
+    return int((distance - low) * scale) if scale else 0
 
 
 @helper

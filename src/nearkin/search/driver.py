@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.metrics.points import offsets_of
 from nearkin.runtime.threads import checkpoint, run_chunks, thread_count
-from nearkin.search.best import VACANT, Best
+from nearkin.search.best import VACANT, Best, sort_appended
 from nearkin.search.finders.base import Part
 from nearkin.search.results import Matches, Neighbors
 from nearkin.search.segment import Job, Plan
@@ -17,7 +17,7 @@ SHORTEST_CHUNK, LONGEST_CALL = 3e5, 4e7
 CHUNK_ENTRIES = 1 << 17  # Of the queries, and of their neighbours.
 CLAIMED_AT_ONCE = 1 << 21
 FEW_QUERIES = 32
-FIRST_ROOM = 16
+FIRST_ROOM, APPENDS_FROM = 16, 100
 PILOT_QUERIES = 64
 
 Planner = Callable[[Job], list[Plan]]
@@ -60,25 +60,24 @@ def inside(job: Job, planner: Planner) -> Matches:
 
     def search(waiting: np.ndarray, room: int) -> None:
         while len(waiting):
-            waiting, room = attempt(waiting, min(room, job.k)), 8 * room
+            waiting, room = attempt(waiting, min(room, job.k)), 6 * room
 
     def attempt(waiting: np.ndarray, room: int) -> np.ndarray:
         def keep(picked: slice | np.ndarray, best: Best) -> None:
-            taken = best.rows[:, :room] != VACANT
-            done = ~taken[:, -1] | (room == job.k)
-            taken[~done] = False
-            counts[waiting[picked]] = np.where(done, np.minimum(best.filled, room), -1)
+            done = (best.filled < room) | (room == job.k)
+            counts[waiting[picked]] = found = np.where(done, np.minimum(best.filled, room), -1)
+            taken = np.arange(room) < found[:, None]
             pieces.append(
                 (waiting[picked][done], best.distances[:, :room][taken], best.rows[:, :room][taken])
             )
 
-        _run(job.take(waiting)._replace(k=room), planner, keep)
+        _run(job.take(waiting)._replace(k=room, appends=APPENDS_FROM <= room < job.k), planner, keep)
         return waiting[counts[waiting] < 0]
 
     is_pilot = np.arange(count) % (count // PILOT_QUERIES + 1) == 0
     search(np.flatnonzero(is_pilot), 4 * FIRST_ROOM)
     if count:
-        search(np.flatnonzero(~is_pilot), FIRST_ROOM + int(1.25 * np.quantile(counts[is_pilot], 0.97)))
+        search(np.flatnonzero(~is_pilot), FIRST_ROOM + int(1.25 * np.quantile(counts[is_pilot], 0.93)))
     offsets = offsets_of(counts)
     matches = Matches(np.empty(offsets[-1]), np.empty(offsets[-1], np.int64), offsets)
 
@@ -101,15 +100,25 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
     threads = thread_count(job.n_jobs) if count * sum(costs) > SHORTEST_CHUNK else 1
 
     def fill(chunk: Job, share: Part) -> Best:
-        queries, best = chunk.queries.as_queries(), Best.vacant(job.k, chunk.radii, chunk.own_rows)
+        queries, best = (
+            chunk.queries.as_queries(),
+            Best.vacant(job.k, chunk.radii, chunk.own_rows, job.appends),
+        )
         for (finder, source), cost in zip(plans, costs, strict=True):
             calls = math.ceil(cost * queries.n_rows / share.parts / LONGEST_CALL) if finder.divisible else 1
             for call in range(calls):
                 checkpoint()
                 finder.fill(queries, best, source, Part(share.number * calls + call, share.parts * calls))
+        if job.appends:
+            sort_appended(best, np.empty(job.k + 1), *np.empty((2, job.k + 1), np.int64))
         return best
 
-    if count < FEW_QUERIES and threads > 1 and all(plan.finder.divisible for plan in plans):
+    if (
+        count < FEW_QUERIES
+        and threads > 1
+        and not job.appends
+        and all(plan.finder.divisible for plan in plans)
+    ):
         sink(slice(None), _fill_by_rows(job, threads, fill))
         return
     order = plans[0].finder.query_order(job.queries, job.n_jobs) if plans else None
@@ -124,11 +133,12 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
 
 def _fill_from_guess(job: Job, plan: Plan, fill: Callable[[Job, Part], Best]) -> Best:
     """A guessed radius keeps out rows that would be pushed out again. Where it falls short, start over."""
-    guesses = plan.finder.likely_radii(job.queries, job.k, job.own_rows, plan.source)
+    is_open = not job.appends and np.isinf(job.radii).all()
+    guesses = plan.finder.likely_radii(job.queries, job.k, job.own_rows, plan.source) if is_open else None
     if guesses is None:
         return fill(job, Part())
-    best = fill(job._replace(radii=np.minimum(guesses, job.radii)), Part())
-    short = np.flatnonzero((best.filled < job.k) & (guesses < job.radii))
+    best = fill(job._replace(radii=guesses), Part())
+    short = np.flatnonzero((best.filled < job.k) & (guesses < np.inf))
     if len(short):
         again = fill(job.take(short), Part())
         best.distances[short], best.rows[short], best.filled[short] = (

@@ -25,6 +25,7 @@ class Job(NamedTuple):
     own_rows: np.ndarray  # One a query: the row that it must not get, or -1.
     n_jobs: int | None
     method: str = "auto"
+    appends: bool = False  # Whether lists that overflow are thrown away, so that none need be kept in order.
 
     def take(self, picked: Any) -> "Job":
         return self._replace(
@@ -72,7 +73,10 @@ class Segment:
         A structure's price is spread over all the queries seen so far, so one that would have paid for
         itself by now is built even for a single query.
         """
-        count, k = job.queries.n_rows, job.k
+        count, k = (
+            job.queries.n_rows,
+            min(job.k, 100) if job.appends else job.k,
+        )  # Long lists cost no more then.
         self._queries_seen += count
 
         def cost(finder: Finder) -> float:
@@ -101,7 +105,7 @@ class Segment:
                 return finder, NO_COPIES if finder in self._plain else next_copy
             tried.add(finder)
             trial = job.take(np.arange(TRIAL_QUERIES) * (count // TRIAL_QUERIES))
-            best = Best.vacant(k, trial.radii, trial.own_rows)
+            best = Best.vacant(job.k, trial.radii, trial.own_rows, trial.appends)
             finder.fill(
                 trial.queries.as_queries(),
                 best,

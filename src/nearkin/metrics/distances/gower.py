@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.metrics.base import Axioms, Metric, Role
+from nearkin.metrics.bounds import Screen
+from nearkin.metrics.bounds.mixed import mixed_screen
 from nearkin.metrics.columnar import checked_weights
 from nearkin.metrics.inputs import is_sparse, refuse
 from nearkin.metrics.points import Dense, Points
@@ -43,8 +45,12 @@ class CappedGaps(Rule):
         return total / present if present > 0 else 1.0
 
     @method
+    def reach(self, distance: float) -> float:
+        return distance * self.p
+
+    @method
     def cutoff(self, distance: float) -> float:
-        return distance * self.p * SLACK
+        return self.reach(distance) * SLACK
 
 
 @dataclass(eq=False)
@@ -111,6 +117,9 @@ class Gower(Metric):
 
     def rule(self) -> Any:
         return CappedGaps(self.feature_weights, float(self.feature_weights.sum()))
+
+    def screens(self, points: Points) -> list[Screen]:
+        return [mixed_screen(points, self.feature_weights)]
 
     def measuring_cost(self, points: Points) -> float:
         return 3 + 0.12 * points.row_length
