@@ -1,13 +1,10 @@
 import io
 import json
-import shlex
 import sys
 from pathlib import Path
 
 import polars as pl
 import pytest
-
-from nearkin.cli import main
 
 GRID = """,Star Wars,Jurassic Park,Terminator 2,Independence Day
 Sally,7,6,3,7
@@ -19,19 +16,12 @@ Karen,7,4,3,
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(shlex.split(command))
-        printed = capsys.readouterr()
-        assert stop.value.code == code, printed.err
-        return printed
-
+def run(command):
     Path("grid.csv").write_text(GRID)
-    run("recommend fit grid.csv -o m.kin --method user --similarity cosine -k 1 --shrinkage 0 --center none")
-    return run
+    command(
+        "recommend fit grid.csv -o m.kin --method user --similarity cosine -k 1 --shrinkage 0 --center none"
+    )
+    return command
 
 
 def table(printed):
