@@ -85,7 +85,7 @@ def test_evaluate(run):
 
 
 @pytest.mark.parametrize(
-    ("command", "message"),
+    ("line", "message"),
     [
         ("recommend fit grid.csv -o grid.csv", "would overwrite"),
         ("recommend fit grid.csv -o x.kin --rating stars", "no column 'stars'"),
@@ -96,6 +96,6 @@ def test_evaluate(run):
         ("recommend similar m.kin --user Karin", "Did you mean 'Karen'"),
     ],
 )
-def test_mistakes(run, command, message):
-    assert message in run(command, 2).err
+def test_mistakes(run, line, message):
+    assert message in run(line, 2).err
     assert Path("grid.csv").read_text() == GRID

@@ -161,7 +161,7 @@ def test_titles_from_a_column(saved):
         ("user,rating\nann,4\n", "no item column"),
         ("user,item,rating\n", "no row"),
         ("user,item,quantity\nann,Up,-2\n", "count of -2"),
-        ("user,item,rating\nann,Up,1.234\n", "--decimal"),
+        ("user;item;rating\nann;Up;1.234\n", "--decimal"),
         (
             "name,Alien,Up,Heat,Jaws,Big\nann,4,good,1,1,1\nbob,3,2,1,1,1\n",
             "user 'ann' has 'good' in column 'Up'",

@@ -38,7 +38,7 @@ def open_source(
             return layout, content
         return "long", as_table([dict(zip(content[0], row, strict=False)) for row in content[1:]])
     if is_path(source):
-        return _open_file("-" if str(source) == "-" else source, layout, named, reading)
+        return _open_file(source, layout, named, reading)
     if isinstance(source, Mapping) and source and all(isinstance(row, Mapping) for row in source.values()):
         rows = [(user, item, rating) for user, rated in source.items() for item, rating in rated.items()]
         return "long", as_table([dict(zip(("user", "item", "rating"), row, strict=True)) for row in rows])
