@@ -87,7 +87,9 @@ class Schema:
                 "No column is left to compare rows by: each is empty, an identifier or left out."
             )
         schema = cls(width, table.names, [column for column, _ in learned], None)
-        return schema, schema._assemble([learned[j][1] for j in schema._used], rows)
+        values = [learned[j][1] for j in schema._used]
+        learned.clear()
+        return schema, schema._assemble(values, rows)
 
     @cached_property
     def columns(self) -> Columns:
@@ -203,13 +205,15 @@ class Schema:
         return self._assemble(values, rows)
 
     def _assemble(self, values: list[Any], rows: int) -> Cells:
-        arrays = []
-        for span, dtype in self._spans:
-            array = np.empty((span.stop - span.start, rows), dtype)
-            for line, column in zip(array, values[span], strict=True):
-                line[:] = column
-            arrays.append(array.T)
-        return Cells(*arrays)
+        """Gather the columns, emptying `values` on the way, so that a long table is not held twice."""
+        arrays = [np.empty((span.stop - span.start, rows), dtype) for span, dtype in self._spans]
+        lines = [line for array in arrays for line in array]
+
+        def move(i: int) -> None:
+            lines[i][:], values[i] = values[i], None
+
+        each_column(move, len(lines), rows)
+        return Cells(*(array.T for array in arrays))
 
     def _match(self, table: Table) -> list[int | None]:
         """Where `table` has each column that is read. Only identifiers may be absent."""
