@@ -227,7 +227,3 @@ def print_quality():
             cells += [missed_clusters(centres, truth), f"{time.perf_counter() - start:.2f}"]
             inertias.append(inertia(rows, centres))
         print(f"| {' | '.join(map(str, cells))} | {inertias[0] / inertias[1]:.6f} |")
-
-
-if __name__ == "__main__":
-    print_quality()

@@ -187,7 +187,7 @@ def print_tables(tables):
         "",
         "",
         *(f"**{ratio:.3f}**" for ratio in gmean(ratios)),
-        f"**{np.divide(*gmean(briers)):.3f}**",
+        f"**{np.divide(*np.sum(briers, axis=0)):.3f}**",
         "",
     )
 

@@ -1,4 +1,4 @@
-"""Learn from what is nearby: exact nearest-neighbour search and KNN prediction."""
+"""Learn from what is nearby: exact nearest-neighbour search, prediction, recommending and clustering."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

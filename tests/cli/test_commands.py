@@ -71,7 +71,7 @@ def test_names_are_not_markup(run):
 
 
 @pytest.mark.parametrize(
-    ("command", "message"),
+    ("line", "message"),
     [
         ("fit absent.csv -t price -o m.kin", "absent.csv"),
         ("fit houses.csv -t prise -o m.kin", "Did you mean 'price'"),
@@ -96,13 +96,13 @@ def test_names_are_not_markup(run):
         ("info cut.kin", "damaged"),
     ],
 )
-def test_a_mistake_gets_one_message_and_loses_nothing(run, command, message):
+def test_a_mistake_gets_one_message_and_loses_nothing(run, line, message):
     nk.Regressor(1).fit(pl.DataFrame({"area": [1.5, 2.5]}), [1, 2]).save("m.kin")
     Path("cut.kin").write_bytes(Path("m.kin").read_bytes()[:-3])
     Path("empty.csv").write_text("x,y\n")
     Path("same.csv").write_text("x,y\n1,a\n5,a\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    printed = run(command, 2)
+    printed = run(line, 2)
     assert printed.out == ""
     assert printed.err.count("Error: ") == 1
     assert message in printed.err.partition("Error: ")[2]

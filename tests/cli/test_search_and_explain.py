@@ -39,7 +39,7 @@ def test_one_table_is_searched_for_its_own_rows(run):
 
 
 @pytest.mark.parametrize(
-    ("command", "message"),
+    ("line", "message"),
     [
         ("search houses.csv -k 60", "Ask for at most 59"),
         ("search houses.csv --metric edit", "one column of strings"),
@@ -48,8 +48,8 @@ def test_one_table_is_searched_for_its_own_rows(run):
         ("evaluate houses.csv -t price --report new.csv", ".html"),
     ],
 )
-def test_mistakes(run, command, message):
-    assert message in run(command, 2).err
+def test_mistakes(run, line, message):
+    assert message in run(line, 2).err
 
 
 def test_explain_and_neighbours(run):
@@ -87,3 +87,9 @@ def test_the_report_stands_alone_and_keeps_text_as_text(run, target):
     page = Path("out.html").read_text("utf-8")
     assert page.count('src="data:image/png') == page.count("<img") == 3
     assert "<script" not in page and "http" not in page.replace("http-equiv", "").split("base64,")[0]
+
+
+def test_a_lone_column_of_names_is_matched_by_spelling(run):
+    Path("names.csv").write_text("name\nJon Smith\nAnn Lee\nBob Ray\n")
+    Path("asked.csv").write_text("who\nJohn Smith\nAnne Le\n")
+    assert table(run("search names.csv asked.csv --header"))["match"].to_list() == ["Jon Smith", "Ann Lee"]

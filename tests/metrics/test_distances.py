@@ -176,3 +176,9 @@ def test_unsuitable_data_gets_a_message_with_a_way_out(data, metric, message):
 def test_an_impossible_covariance_is_refused(covariance, message):
     with pytest.raises(ValueError, match=message):
         Index(np.eye(2), "mahalanobis", covariance=covariance)
+
+
+@pytest.mark.parametrize("names", [("lon", "lat"), ("pickup_longitude", "pickup_latitude"), ("Lng", "y")])
+def test_haversine_reads_the_order_from_the_names(names):
+    places = pd.DataFrame([[0, 60], [10, 60]], columns=names)
+    assert pairwise(places, metric="haversine")[0, 1] == pytest.approx(555.45, abs=0.01)

@@ -124,3 +124,11 @@ def test_plots(tmp_path):
     assert (tmp_path / "both.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(ValueError, match="no curve over k"):
         Regressor(3).fit(X, y).plot("curve")
+
+
+def test_exact_matches_and_dates_print_and_convert():
+    X, y = houses(R(0), 60)
+    X = X.with_columns(sold=pl.date(2020, 1, 1) + pl.duration(days=pl.int_range(60) * 7 % 60))
+    explanations = Regressor(10, weights="distance").fit(X, y).explain(X[:1])
+    assert "from its nearest neighbour" in str(explanations)
+    assert json.loads(json.dumps(explanations.to_dict()))["explanations"][0]["query"]["sold"] == "2020-01-01"

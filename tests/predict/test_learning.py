@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -208,3 +209,20 @@ def test_awkward_tables_give_finite_answers(seed):
         np.isfinite(regressor.predict_interval(X)).all() and np.isfinite(regressor.feature_importances_).all()
     )
     assert str(regressor.explain(X[:2]))
+
+
+def test_one_neighbour_gives_its_own_target():
+    X, y = houses(R(0), 200)
+    assert set(Regressor(1).fit(X, y).predict(houses(R(1), 20)[0]).round(6)) <= set(y.round(6))
+
+
+def test_a_small_table_still_finds_its_one_useful_column():
+    X = R(0).normal(size=(540, 5))
+    y = 10 * X[:, 0] + R(1).normal(size=540)
+    assert rmse(Regressor().fit(X[:40], y[:40]), X[40:], y[40:]) < 2.5
+
+
+@pytest.mark.parametrize("kind", ["str", "category"])
+def test_labels_may_be_a_pandas_array(kind):
+    labels = pd.Series(["a", "b", "b"], dtype=kind).values
+    assert Classifier(1).fit([[0], [5], [6]], labels).predict([[1]]).tolist() == ["a"]

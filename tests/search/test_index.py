@@ -78,6 +78,9 @@ def test_frames_are_matched_by_column_name(frame):
     index = Index(frame({"a": [0, 10], "b": [10.0, 0.0]}), feature_weights={"b": 2})
     distances, rows = index.search(frame({"b": [9], "a": [0]}), k=1)
     assert (rows.item(), distances.item()) == (0, 2)
+    for row in ({"b": 9, "a": 0}, pd.Series({"b": 9, "a": 0})):
+        assert index.search(row, k=1).distances.item() == 2
+        assert nk.distance(row, pd.Series({"a": 0, "b": 9})) == 0
     with pytest.raises(ValueError, match="no column 'a'"):
         index.search(frame({"b": [9], "c": [0]}), k=1)
 

@@ -39,7 +39,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Predict from the nearest rows of a table."""
+    """Learn from what is nearby: search, predict, recommend and cluster."""
 
 
 def main(arguments: list[str] | None = None) -> None:

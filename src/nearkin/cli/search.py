@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Matching:
     k: Annotated[int, Option("-k", min=1, metavar="N", help="How many matches for each query.")] = 1
     metric: Annotated[
-        str, Option(metavar="NAME", help="auto is edit for lists, cosine for text, otherwise euclidean.")
+        str, Option(metavar="NAME", help="auto is edit for names, cosine for text, otherwise euclidean.")
     ] = "auto"
     cutoff: Annotated[
         float | None, Option(min=0, metavar="DISTANCE", help='Answer "no match" if nothing is this near.')

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.cluster.members import means_by_cluster, membership
 from nearkin.cluster.subjects import Subjects
 from nearkin.tables import UNSEEN, Cells, Schema
+from nearkin.tables.members import means_by_cluster, membership
 
 
 def centres_in_units(subjects: Subjects, labels: np.ndarray, weights: Any, scaled: np.ndarray | None) -> Any:

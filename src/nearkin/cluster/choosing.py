@@ -10,11 +10,11 @@ import numpy as np
 
 from nearkin.cluster.breathing import breathe, grown, settle
 from nearkin.cluster.distances import Distances, Measured, between
-from nearkin.cluster.members import membership, sample_rows
 from nearkin.cluster.seeding import plus_plus
 from nearkin.metrics import Dense
 from nearkin.search import pairwise
 from nearkin.search.lloyd import Lloyd
+from nearkin.tables.members import membership, sample_rows
 
 JUDGED_ROWS = 1500
 USUAL_MOST, MOST = 20, 150  # Counts past the first are tried only while the silhouette keeps rising.

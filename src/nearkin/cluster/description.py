@@ -8,9 +8,9 @@ import numpy as np
 
 from nearkin.cluster.choosing import Choice
 from nearkin.cluster.distances import Distances, between
-from nearkin.cluster.members import members_of, sample_rows
 from nearkin.cluster.subjects import Subjects
-from nearkin.cluster.traits import Trait, find_traits
+from nearkin.tables.members import members_of, sample_rows
+from nearkin.tables.traits import Trait, find_traits
 
 COMPARED_ROWS, CANDIDATES = 500, 64
 MOST_PRINTED, MEMBERS_PRINTED = 40, 6

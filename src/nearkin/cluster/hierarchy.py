@@ -11,12 +11,12 @@ from nearkin.cluster.base import Clusterer, Destination, checked_count, chosen_c
 from nearkin.cluster.choosing import JUDGED_ROWS, choose
 from nearkin.cluster.description import Description, describe
 from nearkin.cluster.linkage import CENTROID_LINKAGES, LINKAGES, linkage_matrix
-from nearkin.cluster.members import sample_rows
 from nearkin.cluster.subjects import Subjects
 from nearkin.cluster.tree import Tree
 from nearkin.metrics.inputs import is_sparse
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.runtime.threads import thread_count
+from nearkin.tables.members import sample_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

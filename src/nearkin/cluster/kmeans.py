@@ -10,7 +10,6 @@ from nearkin.cluster.base import Clusterer, chosen_count, largest_first, whole_n
 from nearkin.cluster.breathing import STRIDE, breathe, settle
 from nearkin.cluster.centres import centres_in_units
 from nearkin.cluster.choosing import choose_by_kmeans
-from nearkin.cluster.members import members_of, sample_rows
 from nearkin.cluster.polishing import polished
 from nearkin.cluster.seeding import plus_plus, random_rows
 from nearkin.cluster.subjects import Subjects
@@ -21,6 +20,7 @@ from nearkin.runtime.threads import thread_count
 from nearkin.search import Index, pairwise
 from nearkin.search.lloyd import Lloyd
 from nearkin.tables import like_input
+from nearkin.tables.members import members_of, sample_rows
 
 METRICS = ("euclidean", "cosine", "correlation")
 SEEDERS = {"k-means++": plus_plus, "random": random_rows}

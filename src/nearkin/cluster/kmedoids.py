@@ -10,11 +10,11 @@ from nearkin.cluster.centres import as_given
 from nearkin.cluster.choosing import JUDGED_ROWS, choose
 from nearkin.cluster.description import central_row
 from nearkin.cluster.distances import Distances, between, require_memory
-from nearkin.cluster.members import members_of, sample_rows
 from nearkin.cluster.subjects import Subjects
 from nearkin.cluster.swaps import swapped, with_more
 from nearkin.metrics import Objects, Strings
 from nearkin.runtime.threads import thread_count
+from nearkin.tables.members import members_of, sample_rows
 
 SWAPPED_ROWS, CALLED_ROWS, ROWS_A_CLUSTER = 4000, 1000, 10  # A user's function gets the smaller sample.
 REFINEMENTS = 5

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from nearkin.cluster.distances import Measured, between
-from nearkin.cluster.members import members_of, sample_rows
 from nearkin.cluster.subjects import Subjects
 from nearkin.metrics import Dense
+from nearkin.tables.members import members_of, sample_rows
 
 MOST_VECTORS, MOST_OTHERS, FEWEST_A_CLUSTER = 20_000, 1000, 20
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from nearkin.cluster.choosing import MARGIN, Choice, choose_by_kmeans
 from nearkin.cluster.distances import Measured
-from nearkin.cluster.members import sample_rows
 from nearkin.metrics import Role, make_metric
 from nearkin.search.lloyd import Lloyd
 from nearkin.tables import Cells
+from nearkin.tables.members import sample_rows
 
 UNSCALED_METRICS = ("correlation", "gower", "hamming", "haversine", "jaccard")
 MANY_MEASUREMENTS = 50  # From this many columns of numbers, a table is taken for genes, pixels or the like.

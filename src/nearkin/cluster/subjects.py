@@ -4,7 +4,7 @@ from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,18 +15,15 @@ from nearkin.metrics.inputs import column_names, is_sparse
 from nearkin.metrics.points import LAYOUTS
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.runtime.progress import note
+from nearkin.search.forms import Verbatim
+from nearkin.search.space import STRING_METRICS, is_auto
 from nearkin.storage import State
 from nearkin.tables import Cells, Conventions, Encoder, Schema
 from nearkin.tables.inputs import library
+from nearkin.tables.traits import EncodedTable
 
-STRING_METRICS = ("edit", "damerau")
 
-
-class Table(NamedTuple):
-    schema: Schema
-    cells: Cells
-    encoder: Encoder
-
+class Table(EncodedTable):
     @classmethod
     def learn(cls, X: Any, options: Any) -> Self:
         stated = Conventions(options.decimal, options.day_first)
@@ -34,14 +31,16 @@ class Table(NamedTuple):
             X, ids=options.ids, features=options.features, conventions=stated
         )
         if (
-            _is_auto(options.ids)
+            is_auto(options.ids)
             and options.features is None
             and (name := _lone_label(schema, cells, options))
         ):
             note(f"Column {name!r} is taken for the names of the rows, and plays no part in clustering.")
             ids = [column.name for column in schema.columns if column.kind == "identifier"]
             schema, cells = Schema.learn_and_read(X, ids=[*ids, name], conventions=stated)
-        scale = automatic_scale(cells, options) if _is_auto(options.scale) else options.scale
+        for position in schema.positions("texts"):
+            note(f"Column {schema.columns[position].name!r} is free text, which plays no part in clustering.")
+        scale = automatic_scale(cells, options) if is_auto(options.scale) else options.scale
         weights = None if options.metric == "gower" else options.feature_weights
         return cls(schema, cells, Encoder.learn(schema, cells, scale=scale, feature_weights=weights))
 
@@ -54,8 +53,8 @@ class Table(NamedTuple):
     def metric_input(self, cells: Cells, metric: Metric) -> Any:
         if metric.name == "gower":
             return self.schema.restore(cells).select(c.name for c in self.schema.columns if c.is_feature)
-        if metric.name == "hamming":  # A gap is one more value.
-            return np.hstack([np.nan_to_num(cells.numbers, nan=-np.pi * 1e100), cells.codes])
+        if metric.name in ("hamming", "haversine"):
+            return Verbatim.learn(self.schema, metric.name).points(cells)
         if metric.name == "correlation":
             self._require_variation(cells)
         return self.encoder.points(cells, metric.name, getattr(metric, "p", None))
@@ -98,7 +97,7 @@ class Subjects:
         metric = make_metric(name, p=getattr(options, "p", None), feature_weights=own_weights)
         role = Role("rows", True, n_jobs)
         if is_items:
-            if not (_is_auto(options.scale) or options.scale is None):
+            if not (is_auto(options.scale) or options.scale is None):
                 raise InputError(f"scale is {options.scale!r}, but only tables can be scaled. Leave it out.")
             points = metric.prepare(X, role)
             if not points.n_rows:
@@ -109,7 +108,7 @@ class Subjects:
             unchanged
             and name == "euclidean"
             and _is_plain(X)
-            and (options.ids is None or _is_auto(options.ids))
+            and (options.ids is None or is_auto(options.ids))
         ):
             with suppress(InputError):  # It has gaps, which a table may.
                 return cls(Measured(metric, metric.prepare(X, role), n_jobs), is_plain=True)
@@ -177,10 +176,6 @@ class Subjects:
         else:
             points = LAYOUTS[state["layout"]](**state["points"])
         return cls(Measured(metric, points, None), table, state["is_plain"], state["names"])
-
-
-def _is_auto(option: Any) -> bool:
-    return isinstance(option, str) and option == "auto"
 
 
 def _is_plain(X: Any) -> bool:

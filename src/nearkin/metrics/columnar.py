@@ -15,6 +15,7 @@ from nearkin.metrics.inputs import (
     column_names,
     dense_points,
     is_sparse,
+    named_row,
     refuse,
     sparse_points,
 )
@@ -42,6 +43,9 @@ class Columnar(Metric):
         if is_sparse(data) and not self.takes_sparse:
             refuse(data, self.name, "dense rows", role)
         names = column_names(data)
+        # A labelled series is a column of data, unless the columns are known and it can only be a row.
+        if (isinstance(data, Mapping) or (self.n_columns or 1) > 1) and (row := named_row(data)):
+            names, data = list(row), [list(row.values())]
         table = self._shaped(data if is_sparse(data) else self.numbers(as_array(data, role), role), role)
         if self.n_columns is None:
             self.n_columns, self.names, self.sparse = table.shape[1], names, is_sparse(data)

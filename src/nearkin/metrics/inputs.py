@@ -2,7 +2,7 @@
 
 import sys
 import unicodedata
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -24,6 +24,16 @@ def column_names(data: Any) -> list[str] | None:
     """The column names of a frame, if it has real ones."""
     names = list(getattr(data, "columns", []))
     return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def named_row(data: Any) -> dict[str, Any] | None:
+    """The cells of a dict or of a pandas row, by column name."""
+    if len(getattr(data, "shape", ())) == 1 and hasattr(data, "index"):
+        data = dict(zip(data.index, data, strict=True))
+    is_row = isinstance(data, Mapping) and all(
+        isinstance(name, str) and not np.ndim(cell) for name, cell in data.items()
+    )
+    return dict(data) if is_row and data else None
 
 
 def as_array(data: Any, role: Role) -> np.ndarray:

@@ -85,7 +85,10 @@ class Predictor(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each input column's share of the distance between two typical rows, in the order of `columns_`."""
+        """Each input column's share of the distance between two typical rows, in the order of `columns_`.
+
+        It is under the learned weights, if any were learned, even where equal ones then did as well.
+        """
         (space, setting, *_, importances), examples = self._fitted()[:2]
         if importances is None:
             rows = np.random.default_rng(0).permutation(len(examples.targets))[:2000]

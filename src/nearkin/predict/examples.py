@@ -134,6 +134,10 @@ def _read_weights(given: Any, unused: np.ndarray, conventions: Conventions) -> n
         raise InputError("The sample weights are not all finite numbers. Give numbers, 0 or more.") from error
     for row in (~(weights >= 0)).nonzero()[0]:
         raise InputError(f"The sample weight in row {row} is negative or missing. Give a number, 0 or more.")
+    if weights.max() > 1e100:
+        raise InputError(
+            f"A sample weight is {weights.max():g}, which sums cannot hold. Scale them all down."
+        )
     if not weights.any():
         raise InputError("Every sample weight is zero. Give at least one row a weight.")
     return weights

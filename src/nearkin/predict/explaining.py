@@ -1,11 +1,10 @@
 """Gather what explains each prediction, in the user's own names and units."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from nearkin.cluster.subjects import Table
-from nearkin.cluster.traits import find_traits
 from nearkin.predict.combine import mean
 from nearkin.predict.explanation import Explanation, Explanations, Neighbor, written
 from nearkin.predict.fitted import Fitted
@@ -14,7 +13,9 @@ from nearkin.predict.listing import adjusted, targets_of
 from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.predict.unusual import Assessment, Familiar
 from nearkin.predict.vote import vote
+from nearkin.runtime.errors import InputError
 from nearkin.tables import GAP, Cells, Encoder
+from nearkin.tables.traits import EncodedTable, find_traits
 from nearkin.tables.words import Words, column_of, words_of
 
 OTHER_KS = (1, 3, 5, 15, 50)
@@ -23,7 +24,10 @@ MOST_SHARED_WORDS = 8
 
 
 def explain(model: Any, cells: Any, shown: int) -> Explanations:
+    if not isinstance(shown, Integral) or int(shown) < 1:
+        raise InputError(f"shown is {shown!r}. Give the number of neighbours to print, at least 1.")
     fitted: Fitted = model._fitted()
+    importances = model.feature_importances_
     explainer = _Explainer(fitted)
     answers = np.asarray(model.predict(cells)).tolist()
     chances = None if model.numeric else model.predict_proba(cells)
@@ -33,6 +37,7 @@ def explain(model: Any, cells: Any, shown: int) -> Explanations:
     for row, answer in enumerate(answers):
         cell, verdict = cells.take([row]), Assessment(*(part[row : row + 1] for part in assessment))
         found, adjustments = adjusted(fitted, cell)
+        shares = explainer.distance_shares(cell, found)
         explanations.append(
             Explanation(
                 name=cell.ids[0, 0] if cell.ids.size else None,
@@ -46,11 +51,11 @@ def explain(model: Any, cells: Any, shown: int) -> Explanations:
                 else answer,
                 calibration=explainer.calibration(),
                 in_common=explainer.in_common(found),
-                distance_shares=explainer.distance_shares(cell, found),
+                distance_shares=shares,
                 by_k={k: answers_at[row] for k, answers_at in by_k.items()},
                 remoteness=float(verdict.percentiles[0]),
                 unusual=explainer.reasons(cell, verdict),
-                columns=explainer.by_importance(model.feature_importances_),
+                columns=explainer.by_importance(importances, shares),
                 shown=shown,
             )
         )
@@ -73,7 +78,8 @@ class _Explainer:
     def by_class(self, values: np.ndarray) -> dict[Any, float]:
         return dict(zip(self.labels or [], values.tolist(), strict=True))
 
-    def by_importance(self, importances: np.ndarray) -> list[str]:
+    def by_importance(self, importances: np.ndarray, shares: dict[str, float]) -> list[str]:
+        importances = importances + [shares.get(column.name, 0) / 2 for column in self.schema.columns]
         columns = [self.schema.columns[j] for j in np.argsort(-importances, kind="stable").tolist()]
         return [column.name for column in columns if column.is_feature and self.is_table]
 
@@ -119,7 +125,7 @@ class _Explainer:
         draws = found.weights.cumsum().searchsorted((np.arange(DRAWS) + 0.5) / DRAWS)
         rows = np.concatenate([found.rows[draws], self.everyone])
         compared = cells.take(rows)
-        table = Table(self.schema, compared, Encoder.learn(self.schema, compared, scale="standard"))
+        table = EncodedTable(self.schema, compared, Encoder.learn(self.schema, compared, scale="standard"))
         return find_traits(table, (np.arange(len(rows)) >= DRAWS).astype(int))[0]
 
     def distance_shares(self, cell: Any, found: Neighbourhoods) -> dict[str, float]:

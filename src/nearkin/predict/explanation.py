@@ -48,11 +48,13 @@ class Explanation:
     unusual: list[str]
     """The ways in which the row is unlike the training rows; none for an ordinary one."""
     columns: list[str] = field(default_factory=list)
-    """The features, most important first."""
+    """The features, those that matter most to the model and to these distances first."""
     shown: int = 5
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name not in ("columns", "shown")}
+        """Plain values that JSON can hold."""
+        fields = asdict(self)
+        return _plain({name: fields[name] for name in fields if name not in ("columns", "shown")})
 
     def __repr__(self) -> str:
         rows = self.table()
@@ -219,6 +221,14 @@ def written(value: Any) -> str:
     if isinstance(value, int):
         return f"{value:,}" if abs(value) >= 10_000 else str(value)  # Years take no comma.
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.isoformat() if isinstance(value, date) else value
 
 
 def _called(name: Any) -> str:

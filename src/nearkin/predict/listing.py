@@ -43,7 +43,7 @@ def adjusted(fitted: Fitted, cell: Any) -> tuple[Neighbourhoods, np.ndarray]:
     found = found_for(fitted, point)
     targets = targets_of(fitted, found.rows)
     if blend is None:
-        return found.tidied(), np.zeros_like(targets)
+        return _weighty(found, found.weights / found.weights.sum(), np.zeros_like(targets))
     kernels = _kernel_weights(fitted, found)
     trends, moves = np.zeros_like(targets), np.zeros_like(targets)
     if fitted.design.trend:
@@ -68,12 +68,19 @@ def adjusted(fitted: Fitted, cell: Any) -> tuple[Neighbourhoods, np.ndarray]:
         ):
             slopes = (by_aim[1:] - by_aim[0]) @ (share * targets - trend_share * trends) / steps[:, None]
             moves += kernel[:, None] * (gaps @ slopes)
-    weights = blend.shares @ kernels
+    return _weighty(found, blend.shares @ kernels, moves)
+
+
+def _weighty(
+    found: Neighbourhoods, weights: np.ndarray, moves: np.ndarray
+) -> tuple[Neighbourhoods, np.ndarray]:
+    """The neighbours that have any weight, in order. A move is a weight times an adjustment."""
     order = np.lexsort((found.rows, found.distances))
     order = order[weights[order] > 0]
-    return Neighbourhoods(
+    kept = Neighbourhoods(
         np.array([0, len(order)]), found.rows[order], found.distances[order], weights[order]
-    ), moves[order] / weights[order, None]
+    )
+    return kept, moves[order] / weights[order, None]
 
 
 def nearest_columns(fitted: Fitted, cells: Any, count: int) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from nearkin.search.space import VERBATIM_METRICS, is_auto, suited_metrics
 from nearkin.tables import SCALES, Cells
 
 AUTO_SCALES = ("standard", "quantile", "minmax")
-FEWEST_ROWS_TO_LEARN = 50  # With fewer, chance would decide between scales, column weights and blends.
+FEWEST_ROWS_TO_LEARN, FEWEST_ROWS_TO_COMPARE_SCALES = 25, 50  # With fewer, chance would decide.
 LEARNABLE_METRICS = ("manhattan", "euclidean")
 RESCALABLE_METRICS = ("auto", "chebyshev", "euclidean", "manhattan", "minkowski")  # Blind to the origin.
 
@@ -50,7 +50,7 @@ def freedom_of(model: Any, grid: Grid, cells: Cells, targets: np.ndarray, combin
     )
     weighs = can_learn and has_coordinates and is_auto(model.feature_weights) and grid.scales[0] is not None
     weighs = weighs and (is_auto(model.scale) or not cells.texts.size) and _varies(cells)
-    open_choices = is_auto(model.n_neighbors), is_auto(model.weights)
+    open_choices = is_auto(model.n_neighbors), is_auto(model.weights) and model.n_neighbors != 1
     return Freedom(
         grid,
         learnable_metrics=tuple(metric for metric in metrics if weighs and metric in LEARNABLE_METRICS),
@@ -77,6 +77,8 @@ def check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
 
 def candidates(model: Any, schema: Any, cells: Cells) -> Grid:
     """The settings that the model's options leave open, on this table."""
+    if isinstance(model.random_state, Integral) and int(model.random_state) < 0:
+        raise InputError(f"random_state is {model.random_state}. Give a whole number, 0 or more.")
     check_choice("weights", model.weights, WEIGHTS)
     check_choice("metric", model.metric, metric_names())
     metrics: tuple[Any, ...] = (model.metric,)
@@ -100,7 +102,9 @@ def _scales(model: Any, cells: Cells) -> tuple[str | None, ...]:
     # Whoever gives k or feature weights has a geometry in mind, so it is not changed under them.
     is_open = is_auto(model.n_neighbors) and (model.feature_weights is None or is_auto(model.feature_weights))
     comparable = (
-        model.metric in RESCALABLE_METRICS and cells.numbers.size and len(cells) >= FEWEST_ROWS_TO_LEARN
+        model.metric in RESCALABLE_METRICS
+        and cells.numbers.size
+        and len(cells) >= FEWEST_ROWS_TO_COMPARE_SCALES
     )
     return AUTO_SCALES if is_open and comparable else AUTO_SCALES[:1]
 

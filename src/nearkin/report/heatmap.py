@@ -10,12 +10,12 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from nearkin.cluster import Hierarchy
-from nearkin.cluster.members import means_by_cluster, membership
 from nearkin.cluster.tree import Tree
 from nearkin.report.branches import Branches, tip_label
 from nearkin.report.dendrogram import draw_branches
 from nearkin.report.figures import FAINT, MUTED, colour, new_figure, plain, save_figure
 from nearkin.runtime.errors import InputError
+from nearkin.tables.members import means_by_cluster, membership
 
 MOST_ROWS = MOST_COLUMNS = 800  # About one a pixel.
 NAMED_ROWS, NAMED_COLUMNS, TIPS, RUNS_NAMED = 90, 70, 300, 40

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nearkin.metrics.distances.haversine import is_longitude_first
 from nearkin.runtime.errors import InputError
 from nearkin.storage import State
 from nearkin.tables import GAP, Cells, Encoder, Schema
+from nearkin.tables.columns import counted
 from nearkin.tables.words import COLUMNS, Words, count_keys, words_of
 
 GAP_CODE = -(2.0**50)  # Under Hamming distance a gap is one more value.
@@ -67,10 +69,7 @@ class Verbatim(NamedTuple):
                     f"The metric 'haversine' compares latitude and longitude, but the features are {listed}. "
                     "Name those two in features, or use the metric 'euclidean'."
                 )
-            is_reversed = features[0].casefold().startswith(("lon", "lng")) or features[
-                1
-            ].casefold().startswith("lat")
-            return cls("reversed" if is_reversed else "numbers")
+            return cls("reversed" if is_longitude_first(features) else "degrees")
         if metric != "gower" and len(texts) == len(features) == 1:
             return cls("strings")
         if metric in ("edit", "damerau"):
@@ -89,10 +88,13 @@ class Verbatim(NamedTuple):
         match self.arrangement:
             case "matrix":
                 return cells.matrix
-            case "numbers":
-                return cells.numbers
-            case "reversed":
-                return cells.numbers[:, ::-1]
+            case "degrees" | "reversed":
+                if gaps := int(np.isnan(cells.numbers).any(axis=1).sum()):
+                    raise InputError(
+                        f"{counted(gaps, 'row')} with no latitude or longitude cannot be placed."
+                        " Leave such rows out."
+                    )
+                return cells.numbers if self.arrangement == "degrees" else cells.numbers[:, ::-1]
             case "flags":
                 return np.nan_to_num(cells.numbers)
             case "codes":
@@ -123,11 +125,11 @@ class Elements(NamedTuple):
                 f"The metric 'jaccard' compares sets, but the table has numbers such as {value:g}. "
                 "Leave those columns out, or use the metric 'gower'."
             )
-        counted = (cells.codes != GAP) & ~(self.is_boolean & (cells.codes == 0))
+        is_element = (cells.codes != GAP) & ~(self.is_boolean & (cells.codes == 0))
         return count_keys(
             [
                 {f"#{j}" for j in np.flatnonzero(flags[row])}
-                | {f"{j}={cells.codes[row, j]}" for j in np.flatnonzero(counted[row])}
+                | {f"{j}={cells.codes[row, j]}" for j in np.flatnonzero(is_element[row])}
                 | set(filter(None, words_of(cells.texts[row])))
                 for row in range(len(cells))
             ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.metrics import Objects, Points, Role, make_metric
-from nearkin.metrics.inputs import is_sparse
+from nearkin.metrics.inputs import is_sparse, named_row
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.kernels import kernel
 from nearkin.runtime.threads import run_chunks
@@ -50,7 +50,7 @@ def distance(a: Any, b: Any, metric: str | Callable[..., float] = "euclidean", *
         raise InputError(
             "Two rows are too few to learn a covariance from. Give covariance=, or use pairwise."
         )
-    A, B = (row if is_sparse(row) else [row] for row in (a, b))
+    A, B = (row if is_sparse(row) else named_row(row) or [row] for row in (a, b))
     return pairwise(A, B, metric, **options).item()
 
 

@@ -28,8 +28,11 @@ def match_rows(
 
     A query with nothing within `cutoff` gets one line that says "no match". Rows count from 1.
     """
-    schema, cells = read_rows(data, geometry.metric, ids, features, conventions)
     metric = geometry.metric
+    schema, cells = read_rows(data, None if is_auto(metric) else metric, ids, features, conventions)
+    if is_auto(metric) and [column.kind for column in schema.columns if column.is_feature] == ["category"]:
+        metric = "edit"  # A lone column of names.
+        schema, cells = read_rows(data, metric, ids, features, conventions)
     if is_auto(metric):
         metric = "minkowski" if geometry.p is not None else suited_metrics(schema, cells)[0]
     if is_auto(scale):

@@ -207,7 +207,7 @@ def as_raw(values: Any) -> Raw:
             and not values.isna().any()
         )
         typed = plain or isinstance(values.dtype, np.dtype) or values.dtype.kind == "M"
-        values = values.to_numpy() if typed else values.astype(object).to_numpy(na_value=None)
+        values = values.to_numpy() if typed else np.where(values.isna(), None, values.astype(object))
     if not isinstance(values, list | tuple):
         values = _unmasked(values)
         if values.dtype.kind in "iufbMm":

@@ -1,6 +1,7 @@
 """Great-circle distance in kilometres, between rows of latitude and longitude in degrees."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,13 @@ from nearkin.runtime.kernels import kernel, method
 from nearkin.runtime.threads import run_chunks
 
 EARTH_RADIUS = 6371.0088  # The mean radius.
+
+
+def is_longitude_first(names: list[str]) -> bool:
+    first, second = (name.casefold() for name in names)
+    return bool(
+        re.search(r"(?<![a-z])(lon|lng)|longitude", first) or re.search(r"(?<![a-z])lat|latitude", second)
+    )
 
 
 class Arc(Squares):
@@ -60,6 +68,8 @@ class Haversine(Columnar):
                 f"{self.n_columns} columns. Give just those two, or use metric='euclidean'."
             )
         degrees = points.placed()
+        if self.names and is_longitude_first(self.names):
+            degrees = degrees[:, ::-1].copy()
         for row, column in np.argwhere(np.abs(degrees) > (90, 360)):
             raise InputError(
                 f"Row {row} of the {role.name} has the {('latitude', 'longitude')[column]} "

@@ -1,4 +1,4 @@
-"""What sets each cluster apart, in the user's units.
+"""What sets each cluster of rows, or one query's neighbours, apart, in the user's units.
 
 Every number, category and kind of gap is a feature. They are ranked by how far the cluster's mean lies
 from the table's, in standard deviations, and one that only repeats a stronger one is folded into it.
@@ -11,14 +11,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.cluster.members import means_by_cluster, membership, sample_rows
-from nearkin.cluster.subjects import Table
-from nearkin.tables import GAP, Column
+from nearkin.tables.cells import GAP, Cells
+from nearkin.tables.columns import Column
+from nearkin.tables.encoder import Encoder
+from nearkin.tables.members import means_by_cluster, membership, sample_rows
+from nearkin.tables.schema import Schema
 
 MOST_TRAITS, MOST_CONSIDERED = 4, 60
 NOTABLE, LESSER = 0.3, 0.4  # A trait is this many deviations out, and this share of the cluster's strongest.
 ALIKE = 0.8  # The correlation from which two features say the same.
 COMPARED_ROWS = 2000
+
+
+class EncodedTable(NamedTuple):
+    schema: Schema
+    cells: Cells
+    encoder: Encoder
 
 
 @dataclass
@@ -75,7 +83,7 @@ class Features(NamedTuple):
     sample: np.ndarray  # (sampled rows, features)
 
 
-def find_traits(table: Table, labels: np.ndarray) -> list[list[Trait]]:
+def find_traits(table: EncodedTable, labels: np.ndarray) -> list[list[Trait]]:
     members = membership(labels)
     sampled = sample_rows(len(labels), COMPARED_ROWS, np.random.default_rng(0))
     parts = [_numbers(table, members, sampled), *_levels(table, members, sampled)]
@@ -118,7 +126,7 @@ def find_traits(table: Table, labels: np.ndarray) -> list[list[Trait]]:
     return found
 
 
-def _numbers(table: Table, members: Any, sampled: np.ndarray) -> Features:
+def _numbers(table: EncodedTable, members: Any, sampled: np.ndarray) -> Features:
     numbers, everyone = table.cells.numbers, membership(np.zeros(members.shape[1], int))
     columns = [table.schema.columns[j] for j in table.schema.positions("numbers").tolist()]
     overall, shrink = means_by_cluster(everyone, numbers)[0], table.encoder.scaler.shrink
@@ -129,7 +137,7 @@ def _numbers(table: Table, members: Any, sampled: np.ndarray) -> Features:
     )
 
 
-def _levels(table: Table, members: Any, sampled: np.ndarray) -> list[Features]:
+def _levels(table: EncodedTable, members: Any, sampled: np.ndarray) -> list[Features]:
     schema, cells, encoder = table
     coded = list(zip(schema.positions("codes").tolist(), cells.codes.T, strict=True))
     for j in np.flatnonzero(encoder.scaler.gappy):
