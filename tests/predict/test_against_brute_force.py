@@ -104,7 +104,7 @@ def test_a_weighted_median_is_the_median_of_repeated_targets():
 
 
 def test_the_curve_is_leave_one_out():
-    X, y, _, _ = tied_data(5, rows=40)
+    X, y, _, _ = tied_data(5, rows=24)  # Too few for a blend.
     model = Regressor(scale=None).fit(X, y)
     results = model.cv_results_
     for metric, k, curve, width, loss in zip(*list(results.values())[1:6], strict=True):

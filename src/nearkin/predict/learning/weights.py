@@ -19,6 +19,7 @@ METRICS = {1: "manhattan", 2: "euclidean"}
 ROUNDS, STEPS, BATCH = 6, 30, 128
 QUERIES_A_ROUND, NEAREST = 1500, 64
 RATE = 0.15
+PULL, SPARSITY = 1.0, 1.0  # The priors, in rows' worth: towards the first weights, and towards none.
 NEGLIGIBLE = 0.003  # A view with less than this part of the largest share of the distance is dropped.
 LANES = 16
 
@@ -54,7 +55,7 @@ def learn_weights(problem: Problem, rng: np.random.Generator, n_jobs: int | None
     first = _first_weights(problem, columns, gaps)
     own = slice(columns.max() + 2, None)
     logs = np.zeros(own.start + len(columns))
-    pull = np.concatenate([[0], np.full(own.start - 1, 0.3), np.ones(len(columns))]) / rows
+    pull = np.concatenate([[0], np.full(own.start - 1, 0.3), np.ones(len(columns))]) * PULL / rows
     adam, usual_loss = _Adam(ROUNDS * STEPS), 0.0
 
     def current() -> np.ndarray:
@@ -77,9 +78,9 @@ def learn_weights(problem: Problem, rng: np.random.Generator, n_jobs: int | None
                 *found, problem.are_classes, problem.power == 2, factors, np.empty(NEAREST), slopes
             )
             usual_loss = 0.9 * usual_loss + 0.1 * loss if usual_loss else loss
-            # Relative to the loss, the priors weigh about as much as one row does.
             by_view = weights * (
-                np.bincount(views, slopes[: len(live)], len(weights)) / (usual_loss + 0.01) + gaps / rows
+                np.bincount(views, slopes[: len(live)], len(weights)) / (usual_loss + 0.01)
+                + gaps * SPARSITY / rows
             )
             logs -= adam.step(
                 np.concatenate([[by_view.sum()], np.bincount(columns, by_view), by_view])
