@@ -106,6 +106,10 @@ def _measure(contender: Contender, path: Path) -> Run:
         answer = call()
         times.append(time.perf_counter() - start)
         megabytes = megabytes or _megabytes("VmHWM") - before
+    for (
+        worker
+    ) in multiprocessing.active_children():  # joblib's idle ones would keep this process for minutes.
+        worker.terminate()
     return Run(min(times), megabytes, answer)
 
 

@@ -1,6 +1,7 @@
 """nearkin and its peers as searchers. Each takes (rows, queries) and gives the distances to the K nearest."""
 
 import os
+import warnings
 
 import numpy as np
 
@@ -94,6 +95,8 @@ def intelex(data, metric="euclidean"):
 
 def scikit_learn(data, metric="euclidean", algorithm="auto", **options):
     from sklearn.neighbors import NearestNeighbors
+
+    warnings.filterwarnings("ignore", "Mind that for 0 < p < 1")
 
     def search():
         rows, queries = map(np.radians, data) if metric == "haversine" else data
