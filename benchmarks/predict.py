@@ -89,7 +89,8 @@ def _repeated(job):
 def our_small_job(data, kind):
     import nearkin
 
-    return _repeated(lambda: getattr(nearkin, kind)(**FIXED, scale=None).fit(*data).predict(data[0]))
+    model = getattr(nearkin, kind)  # This imports it, which is not to be measured.
+    return _repeated(lambda: model(**FIXED, scale=None).fit(*data).predict(data[0]))
 
 
 def their_small_job(data, kind):
