@@ -138,7 +138,7 @@ def _define_rounding_free(name: str) -> Any:
     return intrinsic(function)
 
 
-absolute, square_root, nearest_whole = map(_define_rounding_free, ("fabs", "sqrt", "rint"))
+absolute, nearest_whole = map(_define_rounding_free, ("fabs", "rint"))
 
 
 @intrinsic

@@ -225,7 +225,7 @@ class Index:
             points, available = _living(held), max(available - 1, 0)
         else:
             role = Role("queries", False, self.n_jobs)
-            is_prepared = isinstance(queries, (*LAYOUTS.values(), Objects))
+            is_prepared = isinstance(queries, PREPARED)
             points = queries if is_prepared else self._metric.prepare(queries, role)
             own_rows = np.full(points.n_rows, -1)
         if np.ndim(radii) and len(radii) != points.n_rows:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.runtime.errors import InputError
-from nearkin.runtime.threads import run_chunks
+from nearkin.runtime.threads import each
 from nearkin.tables.cells import GAP
 from nearkin.tables.columns import Column, counted
 from nearkin.tables.identifiers import is_key_name, why_numbers_name_rows, why_text_names_rows
@@ -25,13 +25,9 @@ Learned = tuple[Column, np.ndarray | None]
 
 def each_column(work: Callable[[int], Any], count: int, rows: int) -> list[Any]:
     """`work(j)` for every column, on several threads if the columns are long."""
-    results = [None] * count
-
-    def chunk(start: int, stop: int) -> None:
-        results[start:stop] = map(work, range(start, stop))
-
-    run_chunks(chunk, count, 1 if rows >= THREADED_ROWS else count, label="Reading columns")
-    return results
+    if rows < THREADED_ROWS:
+        return [work(j) for j in range(count)]
+    return each(work, range(count), None, "Reading columns")
 
 
 def learn_columns(

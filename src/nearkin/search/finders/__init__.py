@@ -1,6 +1,6 @@
 """The search methods. All give the same answers; they differ in what they cost."""
 
-from nearkin.metrics import Dense, Metric, Objects, Points, Sparse
+from nearkin.metrics import Dense, Objects, Sparse
 from nearkin.search.finders.base import Finder, Rows
 from nearkin.search.finders.exhaustive import Exhaustive, FullSort
 from nearkin.search.finders.inverted import Inverted
@@ -17,8 +17,7 @@ def unstructured_finders(rows: Rows) -> list[Finder]:
 
 def structured_finders(rows: Rows) -> list[Finder]:
     """The methods that suit these rows and must be built first."""
-    metric: Metric = rows.metric
-    points: Points = rows.points
+    metric, points = rows.metric, rows.points
     finders: list[Finder] = [Scan(rows, screen) for screen in metric.screens(points)]
     if metric.is_norm and isinstance(points, Dense) and points.row_length <= MOST_COLUMNS:
         finders.append(Tree(rows))
