@@ -5,17 +5,23 @@ from typing import Any
 
 import nearkin
 from nearkin.runtime.errors import InputError
-from nearkin.storage import read_model
+from nearkin.storage import State, load_model
 
 KINDS = ("Classifier", "Hierarchy", "Index", "KMeans", "KMedoids", "Recommender", "Regressor")
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read the model or index that `save` wrote. No code from the file is run."""
-    kind, state = read_model(path)
-    if kind not in KINDS:
-        raise InputError(f"{path} holds a {kind!r}, which this nearkin does not know. Upgrade nearkin.")
-    return getattr(nearkin, kind).from_state(state)
+def load(path: str | os.PathLike[str], *, verify: bool = False) -> Any:
+    """Open the model or index that `save` wrote. No code from the file is run.
+
+    An array of 256 MB or more is mapped, not read, and only with `verify` is its checksum tested.
+    """
+
+    def build(kind: str, state: State) -> Any:
+        if kind not in KINDS:
+            raise InputError(f"{path} holds a {kind!r}, which this nearkin does not know. Upgrade nearkin.")
+        return getattr(nearkin, kind).from_state(state)
+
+    return load_model(path, build, verify)
 
 
 def evaluate(model: Any, *data: Any, **options: Any) -> Any:

@@ -4,14 +4,16 @@ from typing import Any
 
 import nearkin
 from nearkin.cli.options import AsJson, ModelFile
-from nearkin.cli.output import aligned, show, show_json
+from nearkin.cli.output import aligned, show, show_json, working
 
 MOST_LISTED = 12
 
 
 def info(model: ModelFile, as_json: AsJson = False) -> None:
     """Check a saved model, and show its settings and columns."""
-    show_model(nearkin.load(model), as_json)
+    with working():
+        loaded = nearkin.load(model, verify=True)
+    show_model(loaded, as_json)
 
 
 def show_model(model: Any, as_json: bool) -> None:
