@@ -5,7 +5,6 @@ RMSE. The peers get median imputation, standard scaling and one-hot encoding; we
 The peers' scores are kept in build/peers, so that they are computed once.
 """
 
-import hashlib
 import json
 from functools import partial
 from importlib.util import find_spec
@@ -27,8 +26,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import nearkin as nk
 from benchmarks.harness import Unavailable, print_row
 from benchmarks.inputs import public
+from benchmarks.peer_cache import kept_score
 
-CACHE = Path("build/peers")
 MOST_ROWS, MOST_ROWS_ASIDE = 12_000, 3_500
 GRID_K = (1, 3, 5, 7, 11, 15, 25, 51)
 
@@ -130,12 +129,8 @@ def score(fit, X, y, classify):
 def peer_score(peer, X, y, classify):
     table = pd.concat([X, pd.Series(y, index=X.index)], axis=1)
     content = pd.util.hash_pandas_object(table).to_numpy().tobytes()
-    key = hashlib.sha256(content + f"{sklearn.__version__} {GRID_K}".encode()).hexdigest()[:16]
-    path = CACHE / f"{peer}-{key}.json"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(score(partial(fit_peer, PEERS[peer]), X, y, classify)))
-    return json.loads(path.read_text())
+    compute = partial(score, partial(fit_peer, PEERS[peer]), X, y, classify)
+    return kept_score(peer, content, f"{sklearn.__version__} {GRID_K}", compute)
 
 
 def public_tables():

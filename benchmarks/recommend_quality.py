@@ -1,10 +1,11 @@
 """The default recommender's accuracy, beside peers whose rankings are tuned on the held-out part.
 
-Run: python -m benchmarks.recommend_quality --data FOLDER
+The peers' scores are kept in build/peers, so that they are computed once.
 """
 
-import argparse
-import os
+import inspect
+from functools import partial
+from importlib.metadata import version
 from itertools import product
 
 import numpy as np
@@ -12,11 +13,12 @@ import polars as pl
 import scipy.sparse
 
 from benchmarks import recommend_inputs
-from benchmarks.harness import OURS, Unavailable
+from benchmarks.harness import OURS, Unavailable, print_row
 from benchmarks.inputs import public
+from benchmarks.peer_cache import kept_score
 from benchmarks.recommend import surprise_model, surprise_predictions
 
-TOP = 10
+TOP, SPLITS = 10, 5
 
 
 def _file(name, value, separator=","):
@@ -123,44 +125,41 @@ def our_scores(split):
     return scores
 
 
+def best_ndcg(ranker, split):
+    return float(max(split.ndcg_of_scores(each) for view in split.views for each in ranker(view)))
+
+
+def surprise_rmse(name, split):
+    model, rows = surprise_model(split.train, name)
+    return split.rmse(surprise_predictions(model.fit(rows), split.test))
+
+
 def peer_scores(split):
-    scores = {
-        ("NDCG@10", name): max(split.ndcg_of_scores(each) for view in split.views for each in ranker(view))
-        for name, ranker in RANKERS.items()
-    }
+    content = b"".join(column.tobytes() for part in (split.train, split.test) for column in part.values())
+    scores = {}
+    for name, ranker in RANKERS.items():
+        settings = f"{version('implicit')} {TOP} {inspect.getsource(ranker)}"  # The source holds its grid.
+        scores["NDCG@10", name] = kept_score(name, content, settings, partial(best_ndcg, ranker, split))
     for name in ("KNNBaseline", "SVD") if "rating" in split.train else ():
-        model, rows = surprise_model(split.train, name)
-        scores["RMSE", name] = split.rmse(surprise_predictions(model.fit(rows), split.test))
+        settings = f"{version('scikit-surprise')} {inspect.getsource(surprise_model)}"
+        scores["RMSE", name] = kept_score(name, content, settings, partial(surprise_rmse, name, split))
     return scores
 
 
-def print_quality(names=tuple(SETS), splits=5, with_peers=True):
+def print_quality():
     print("| Set | Measure | nearkin | Peers | nearkin over the best |\n|---|---|--:|---|--:|")
-    for name in names:
+    for name, make in SETS.items():
         try:
-            columns = SETS[name]()
+            columns = make()
         except Unavailable as reason:
-            print(f"| {name} | skipped: {reason} |")
+            print_row(name, f"skipped: {reason}")
             continue
-        parts = (Split(columns, seed) for seed in range(splits))
-        runs = [our_scores(split) | (peer_scores(split) if with_peers else {}) for split in parts]
+        splits = (Split(columns, seed) for seed in range(SPLITS))
+        runs = [our_scores(split) | peer_scores(split) for split in splits]
         for measure in dict.fromkeys(measure for measure, _ in runs[0]):
             means = {
                 who: np.mean([run[what, who] for run in runs]) for what, who in runs[0] if what == measure
             }
             ours, peers = means.pop(OURS), sorted(means, key=means.get, reverse=measure != "RMSE")
-            ratio = f"{ours / means[peers[0]]:.3f}" if peers else ""
             listed = ", ".join(f"{who} {means[who]:.4f}" for who in peers)
-            print(f"| {name} | {measure} | {ours:.4f} | {listed} | {ratio} |", flush=True)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(SETS), help=f"of {', '.join(SETS)} (default: all)")
-    parser.add_argument("--data", help="the folder of public data sets (default: $NEARKIN_DATA)")
-    parser.add_argument("--splits", type=int, default=5)
-    parser.add_argument("--no-peers", action="store_true")
-    options = parser.parse_args()
-    if options.data:
-        os.environ["NEARKIN_DATA"] = options.data
-    print_quality(options.names, options.splits, not options.no_peers)
+            print_row(name, measure, f"{ours:.4f}", listed, f"{ours / means[peers[0]]:.3f}")
