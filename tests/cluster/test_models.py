@@ -160,3 +160,63 @@ def test_the_heat_map_puts_rows_in_the_trees_order():
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def reviews():
+    rng = np.random.default_rng(0)
+    topics = ["late parcel lost courier slow", "tasty soup fresh bread warm"]
+    texts = [" ".join(["it was the", *rng.choice(topics[old].split(), 6)]) for old in IS_OLD.tolist()]
+    return pl.DataFrame({"review": texts, "stars": 3})
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "jaccard"])
+@pytest.mark.parametrize("model", [nk.KMedoids(2), nk.Hierarchy("average", n_clusters=2)])
+def test_free_text_is_clustered_by_its_words(model, metric, tmp_path):
+    table = reviews().select("review")
+    model.set_params(metric=metric).fit(table).save(tmp_path / "model.kin")
+    model = nk.load(tmp_path / "model.kin")
+    assert adjusted_rand_score(model.labels_, IS_OLD) == 1
+    assert model.predict(pl.DataFrame({"review": ["Fresh soup!"]}))[0] == model.labels_[0]
+    trait = model.describe()[model.labels_[0]].traits[0]
+    assert trait.level in ("tasty", "soup", "fresh", "bread", "warm")
+    assert trait.overall == pytest.approx(table["review"].str.contains(trait.level).mean())
+    model.report(tmp_path / "report.html")
+
+
+def test_words_count_beside_other_columns_unless_means_are_taken(caplog):
+    table = reviews().with_columns(stars=np.arange(90) % 2)
+    model = nk.KMedoids(2, feature_weights={"review": 20}).fit(table)
+    assert adjusted_rand_score(model.labels_, IS_OLD) == 1
+    assert adjusted_rand_score(nk.KMeans(2).fit(table).labels_, table["stars"]) == 1
+    assert "'review' is free text" in caplog.text
+    with pytest.raises(ValueError, match=r"free text.*medoids"):
+        nk.KMeans(2).fit(table.select("review"))
+
+
+def test_hamming_obeys_feature_weights():
+    table = pl.DataFrame({"a": list("xxyy"), "b": list("pqpq")})
+    tree = nk.Hierarchy("single", metric="hamming", feature_weights={"a": 5}, n_clusters=2).fit(table)
+    assert tree.linkage_matrix_[:, 2].tolist() == [1, 1, 5]
+
+
+def test_jaccard_takes_categories_as_elements():
+    table = pl.DataFrame({"a": list("xxy"), "b": list("pqr")})
+    tree = nk.Hierarchy("single", metric="jaccard", n_clusters=2).fit(table)
+    assert tree.linkage_matrix_[:, 2] == pytest.approx([2 / 3, 1])
+
+
+def test_strings_may_be_one_column_of_a_table():
+    table = pl.DataFrame({"id": ["a1", "a2", "a3", "a4"], "town": ["Leeds", "Leads", "York", "Yorke"]})
+    model = nk.KMedoids(2, metric="edit", ids="id").fit(table)
+    assert model.describe()[model.labels_[0]].members.tolist() == ["a1", "a2"] and model.inertia_ == 2
+
+
+def test_a_yes_or_no_column_is_not_taken_for_names():
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(90, 60))).with_columns(old=IS_OLD)
+    assert nk.KMeans(2).fit(table).columns_.to_dicts()[-1]["kind"] == "boolean"
+
+
+@pytest.mark.parametrize("metric", ["precomputed", "gower"])
+def test_a_scale_that_cannot_apply_is_refused(metric):
+    with pytest.raises(ValueError, match="scale is 'minmax'"):
+        nk.KMedoids(2, metric=metric, scale="minmax").fit(1 - np.eye(4))

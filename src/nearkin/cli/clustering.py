@@ -8,7 +8,7 @@ from typer import Option
 
 from nearkin.cli.fit import spare_other_files
 from nearkin.cli.options import AsJson, Jobs, Reading
-from nearkin.cli.output import check_output, say, show, show_json
+from nearkin.cli.output import check_output, check_page, say, show, show_json
 from nearkin.cli.predict import beside
 from nearkin.cli.problem import column_weight, columns_option, named_columns
 from nearkin.cli.search import read_table_or_list
@@ -46,7 +46,7 @@ class Comparing:
         self, path: Path, reading: Reading, *set_aside: str
     ) -> tuple["pl.DataFrame", Any, dict[str, Any]]:
         """The table to label, what to fit on, and the estimator's options."""
-        from nearkin.cluster.subjects import STRING_METRICS
+        from nearkin.search.space import STRING_METRICS
 
         table = read_rows(path, reading, self.metric)
         if table.is_empty():
@@ -107,8 +107,8 @@ class Outputs:
             from nearkin.report.figures import picture_format
 
             picture_format(path)
-        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"The report is a web page, but is named {self.report}. End the name in .html.")
+        if self.report:
+            check_page(self.report)
         if self.save:
             spare_other_files(self.save.expanduser())
 
@@ -164,7 +164,7 @@ def cluster_count(text: str) -> int | str:
 
 def read_rows(path: Path, reading: Reading, metric: Any) -> "pl.DataFrame":
     """A file's table. Under a metric for strings, it may be a plain list."""
-    from nearkin.cluster.subjects import STRING_METRICS
+    from nearkin.search.space import STRING_METRICS
 
     return read_table_or_list(path, reading, True)[0] if metric in STRING_METRICS else reading.cells(path)
 

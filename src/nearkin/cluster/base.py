@@ -14,6 +14,7 @@ from nearkin.cluster.description import Description, describe
 from nearkin.cluster.subjects import Subjects
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
+from nearkin.runtime.threads import thread_count
 from nearkin.storage import State, write_model
 from nearkin.storage.options import packed, unpacked
 from nearkin.tables import Columns, Schema, like_input
@@ -95,7 +96,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         subjects = self.subjects_
         if subjects.learned:
             return self.schema_.width
-        width = len(subjects) if self.metric == "precomputed" else subjects.distances.metric.n_columns  # type: ignore[union-attr]
+        width = len(subjects) if self.metric == "precomputed" else subjects.metric.n_columns  # type: ignore[union-attr]
         if width is None:
             raise AttributeError("The rows have no columns.")
         return width
@@ -116,7 +117,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return {
             "n_clusters": self.n_clusters_,
             "metric": getattr(self.metric, "__name__", self.metric),
-            "scale": table and table.encoder.scaler.scale,
+            "scale": table and table.space.scale,
         }
 
     def to_state(self) -> State:
@@ -149,6 +150,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _takes_sparse(self) -> bool:
         return True
+
+    def _read(self, X: Any) -> Subjects:
+        thread_count(self.n_jobs)
+        return Subjects.read(X, self, takes_words=self._takes_sparse())
 
     def _assign(self, points: Any) -> np.ndarray:
         raise NotImplementedError

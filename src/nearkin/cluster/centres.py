@@ -13,7 +13,7 @@ def centres_in_units(subjects: Subjects, labels: np.ndarray, weights: Any, scale
     """The `scaled` centres with the scaling undone or, where it cannot be, the members' means and modes."""
     if subjects.is_plain:
         return scaled.copy()  # type: ignore[union-attr]
-    schema, cells, encoder = subjects.table
+    schema, cells, encoder = subjects.table.schema, subjects.table.cells, subjects.table.space.form
     members, scaler = membership(labels, weights), encoder.scaler
     if scaled is None or scaler.scale == "quantile" or scaler.gappy.any() or encoder.weights is not None:
         numbers = means_by_cluster(members, cells.numbers)

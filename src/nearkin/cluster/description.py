@@ -8,9 +8,11 @@ import numpy as np
 
 from nearkin.cluster.choosing import Choice
 from nearkin.cluster.distances import Distances, between
+from nearkin.cluster.keywords import find_keywords
 from nearkin.cluster.subjects import Subjects
+from nearkin.search.forms import Elements, Worded
 from nearkin.tables.members import members_of, sample_rows
-from nearkin.tables.traits import Trait, find_traits
+from nearkin.tables.traits import EncodedTable, Trait, find_traits
 
 COMPARED_ROWS, CANDIDATES = 500, 64
 MOST_PRINTED, MEMBERS_PRINTED = 40, 6
@@ -88,12 +90,24 @@ def describe(
     groups, names = members_of(labels), subjects.names
     if typical is None:
         typical = [central_row(subjects.distances, rows) for rows in groups]
-    traits = find_traits(subjects.table, labels) if subjects.is_table else [[] for _ in groups]
+    traits = _traits(subjects, labels, groups)
     clusters = [
         Cluster(number, len(rows), len(rows) / len(labels), rows, names[rows], int(row), names.item(row), own)
         for number, (rows, row, own) in enumerate(zip(groups, typical, traits, strict=True))
     ]
     return Description(clusters, choice)
+
+
+def _traits(subjects: Subjects, labels: np.ndarray, groups: list[np.ndarray]) -> list[list[Trait]]:
+    traits: list[list[Trait]] = [[] for _ in groups]
+    if not subjects.is_table:
+        return traits
+    table = subjects.table
+    if table.encoder:
+        traits = find_traits(EncodedTable(table.schema, table.cells, table.encoder), labels)
+    if table.cells.texts.size and isinstance(table.space.form, Worded | Elements):
+        traits = [own + words for own, words in zip(traits, find_keywords(table, groups), strict=True)]
+    return traits
 
 
 def central_row(distances: Distances, rows: np.ndarray, near: int | None = None) -> int:

@@ -11,11 +11,9 @@ from nearkin.cluster.base import Clusterer, Destination, checked_count, chosen_c
 from nearkin.cluster.choosing import JUDGED_ROWS, choose
 from nearkin.cluster.description import Description, describe
 from nearkin.cluster.linkage import CENTROID_LINKAGES, LINKAGES, linkage_matrix
-from nearkin.cluster.subjects import Subjects
 from nearkin.cluster.tree import Tree
 from nearkin.metrics.inputs import is_sparse
 from nearkin.runtime.errors import InputError, suggestion
-from nearkin.runtime.threads import thread_count
 from nearkin.tables.members import sample_rows
 
 if TYPE_CHECKING:
@@ -67,7 +65,7 @@ class Hierarchy(Clusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster a raw table, an array, a sparse matrix, or a list of strings or sets."""
         self._check_options(X)
-        subjects, rng = Subjects.read(X, self), self._rng()
+        subjects, rng = self._read(X), self._rng()
         wanted, choice = self._wanted(len(subjects)), None
         if self.height is not None:
             _check_height(self.height, wanted)
@@ -132,7 +130,6 @@ class Hierarchy(Clusterer):
         return model
 
     def _check_options(self, X: Any) -> None:
-        thread_count(self.n_jobs)
         if self.linkage not in LINKAGES:
             raise InputError(f"linkage is {self.linkage!r}. {suggestion(self.linkage, LINKAGES)}")
         if self.linkage in CENTROID_LINKAGES and (self.metric != "euclidean" or is_sparse(X)):

@@ -12,11 +12,9 @@ from nearkin.cluster.centres import centres_in_units
 from nearkin.cluster.choosing import choose_by_kmeans
 from nearkin.cluster.polishing import polished
 from nearkin.cluster.seeding import plus_plus, random_rows
-from nearkin.cluster.subjects import Subjects
 from nearkin.metrics import Dense
 from nearkin.metrics.inputs import is_sparse
 from nearkin.runtime.errors import InputError, suggestion
-from nearkin.runtime.threads import thread_count
 from nearkin.search import Index, pairwise
 from nearkin.search.lloyd import Lloyd
 from nearkin.tables import like_input
@@ -86,7 +84,7 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster a raw table or an array. A row of weight 2 counts as two rows."""
         self._check_options(X)
-        subjects, rng = Subjects.read(X, self), self._rng()
+        subjects, rng = self._read(X), self._rng()
         values = _coordinates(subjects.distances.points)
         weights = _checked_weights(sample_weight, len(values))
         rows = np.arange(len(values)) if weights is None else np.flatnonzero(weights)
@@ -153,7 +151,6 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
             raise InputError(f"tol is {self.tol!r}. Give a number, 0 or more, or 'auto'.")
         whole_number("max_iter", self.max_iter)
         whole_number("n_init", 1 if self.n_init == "auto" else self.n_init, ", or 'auto'")
-        thread_count(self.n_jobs)
 
     def _lloyd(self, values: np.ndarray, weights: np.ndarray | None, rows: np.ndarray) -> Lloyd:
         if len(rows) < len(values):

@@ -10,10 +10,8 @@ from nearkin.cluster.centres import as_given
 from nearkin.cluster.choosing import JUDGED_ROWS, choose
 from nearkin.cluster.description import central_row
 from nearkin.cluster.distances import Distances, between, require_memory
-from nearkin.cluster.subjects import Subjects
 from nearkin.cluster.swaps import swapped, with_more
 from nearkin.metrics import Objects, Strings
-from nearkin.runtime.threads import thread_count
 from nearkin.tables.members import members_of, sample_rows
 
 SWAPPED_ROWS, CALLED_ROWS, ROWS_A_CLUSTER = 4000, 1000, 10  # A user's function gets the smaller sample.
@@ -62,8 +60,7 @@ class KMedoids(Clusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster a raw table, an array, a sparse matrix, or a list of strings or sets."""
         whole_number("max_iter", self.max_iter)
-        thread_count(self.n_jobs)
-        subjects, rng = Subjects.read(X, self), self._rng()
+        subjects, rng = self._read(X), self._rng()
         distances = subjects.distances
         most = CALLED_ROWS if isinstance(distances.points, Objects) else SWAPPED_ROWS
         count, choice = self._wanted(len(subjects)), None
@@ -86,7 +83,7 @@ class KMedoids(Clusterer):
         """The medoids as they were given: an array, a Polars frame for a mixed table, or strings."""
         subjects, rows = self.subjects_, self.medoid_indices_
         if subjects.is_table:
-            schema, cells, _ = subjects.table
+            schema, cells = subjects.table.schema, subjects.table.cells
             return as_given(schema, cells.take(rows), ("number", "date", "boolean", "category", "text"))
         if isinstance(points := subjects.distances.points, Objects):
             return points.items[rows]

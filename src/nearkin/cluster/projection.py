@@ -29,7 +29,7 @@ def project(subjects: Subjects, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
     ]
     rows = rng.permutation(np.concatenate(parts))  # So that no cluster is painted over the others.
     if subjects.is_table:
-        schema, cells, _ = subjects.table
+        schema, cells = subjects.table.schema, subjects.table.cells
         columns = [column for column in schema.columns if column.is_feature]
         if len(columns) <= 2 and all(column.kind == "number" and not column.gaps for column in columns):
             names = [column.name for column in columns]
@@ -58,9 +58,9 @@ def project(subjects: Subjects, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def _leaders(subjects: Subjects, loadings: np.ndarray) -> str:
     """The two columns that count most in a component, if they count for much."""
-    if subjects.learned is None or subjects.distances.metric.name == "mahalanobis":  # type: ignore[union-attr]
+    if subjects.learned is None or subjects.metric.name in ("mahalanobis", "haversine"):  # type: ignore[union-attr]
         return ""
-    schema, _, encoder = subjects.learned
+    schema, encoder = subjects.learned.schema, subjects.learned.space.form
     shares = np.bincount(encoder.owners, np.square(loadings))
     top = np.argsort(-shares)[:2]
     return (

@@ -12,10 +12,10 @@ from nearkin.cluster.choosing import MARGIN, Choice, choose_by_kmeans
 from nearkin.cluster.distances import Measured
 from nearkin.metrics import Role, make_metric
 from nearkin.search.lloyd import Lloyd
+from nearkin.search.space import VERBATIM_METRICS
 from nearkin.tables import Cells
 from nearkin.tables.members import sample_rows
 
-UNSCALED_METRICS = ("correlation", "gower", "hamming", "haversine", "jaccard")
 MANY_MEASUREMENTS = 50  # From this many columns of numbers, a table is taken for genes, pixels or the like.
 ALIKE, UNLIKE = 1.25, 10  # The widest column's spread over the narrowest's.
 TRIAL_ROWS, FEWEST_ROWS = 1500, 50
@@ -23,9 +23,10 @@ TRIAL_ROWS, FEWEST_ROWS = 1500, 50
 
 def automatic_scale(cells: Cells, options: Any) -> str | None:
     """`options` is the estimator."""
-    if options.metric in UNSCALED_METRICS or (options.metric == "cosine" and not cells.codes.size):
+    only_numbers = not cells.codes.size and not cells.texts.size
+    if options.metric in (*VERBATIM_METRICS, "correlation") or (options.metric == "cosine" and only_numbers):
         return None
-    if cells.codes.size or not cells.numbers.size or options.feature_weights is not None:
+    if not only_numbers or not cells.numbers.size or options.feature_weights is not None:
         return "standard"
     sample = cells.numbers[sample_rows(len(cells), TRIAL_ROWS, np.random.default_rng(0))]
     extents = np.fmax.reduce(cells.numbers) / 2 - np.fmin.reduce(cells.numbers) / 2
@@ -42,8 +43,10 @@ def automatic_scale(cells: Cells, options: Any) -> str | None:
         return None
     if len(sample) < FEWEST_ROWS:
         return "standard"
-    as_given, standard = (_trial(values, options.n_jobs) for values in (sample, sample / spreads))
-    return None if as_given.verdict == "clear" and _lead(as_given) > _lead(standard) + MARGIN else "standard"
+    as_given = _trial(sample, options.n_jobs)
+    if as_given.verdict != "clear":
+        return "standard"
+    return None if _lead(as_given) > _lead(_trial(sample / spreads, options.n_jobs)) + MARGIN else "standard"
 
 
 def _trial(values: np.ndarray, n_jobs: int | None) -> Choice:

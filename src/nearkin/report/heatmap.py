@@ -23,7 +23,8 @@ LIMIT = 2.5  # Standard deviations at the ends of the colour scale.
 
 
 def has_heatmap(model: Any) -> bool:
-    return model.subjects_.is_table and model.subjects_.table.cells.numbers.shape[1] > 0
+    subjects = model.subjects_
+    return bool(subjects.is_table and subjects.table.cells.numbers.size and subjects.table.encoder)
 
 
 def heatmap(model: Any, n_clusters: int, path: Any = None) -> Figure:
@@ -31,9 +32,10 @@ def heatmap(model: Any, n_clusters: int, path: Any = None) -> Figure:
         raise InputError(
             "A heat map shows columns of numbers, and these rows have none. Plot the dendrogram."
         )
-    tree, (schema, cells, encoder) = model.tree_, model.subjects_.table
+    tree, table = model.tree_, model.subjects_.table
+    schema, cells, shrink = table.schema, table.cells, table.encoder.scaler.shrink
     n_rows, n_columns = cells.numbers.shape
-    values, kept = _standardised(cells.numbers * encoder.scaler.shrink, encoder.scaler.shrink)
+    values, kept = _standardised(cells.numbers * shrink, shrink)
     bands = np.empty(n_rows, np.int64)  # Rows that would share a line of pixels are averaged.
     bands[tree.leaves] = np.arange(n_rows) * min(n_rows, MOST_ROWS) // n_rows
     values = means_by_cluster(membership(bands), values)
