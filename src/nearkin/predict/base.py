@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: fitting, finding neighbours, adding rows and saving."""
 
 import os
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -134,26 +135,17 @@ class Predictor(BaseEstimator):
         write_model(path, self.kind, self.to_state())
 
     def to_state(self) -> State:
-        design, examples, row_weights, *_ = self._fitted()
         options = self.get_params(deep=False) | {"n_jobs": None}  # The file may move to another machine.
         return {
             "options": {name: packed(name, value) for name, value in options.items()},
-            "design": design.to_state(),
-            "examples": examples.to_state(),
-            "row_weights": row_weights,
+            "fitted": self._fitted().to_state(),
             "cv_results": self.cv_results_,
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         model = cls(**{name: unpacked(value) for name, value in state["options"].items()})
-        model._keep(
-            Fitted.hold(
-                Design.from_state(state["design"]),
-                Examples.from_state(state["examples"]),
-                state["row_weights"],
-            )
-        )
+        model._keep(Fitted.from_state(state["fitted"]))
         model.cv_results_ = state["cv_results"]
         return model
 
@@ -197,8 +189,18 @@ class Predictor(BaseEstimator):
 
     def _learn(self, schema: Schema, examples: Examples) -> Self:
         self._check(examples)
-        freedom, row_weights = self._freedom(schema, examples), self._row_weights(examples)
         scaled = cache(lambda scale: self._space(schema, examples.cells, scale))
+        return self._tune(schema, examples, self._row_weights(examples), scaled)
+
+    def _tune(
+        self,
+        schema: Schema,
+        examples: Examples,
+        row_weights: np.ndarray | None,
+        scaled: Callable[[str | None], Space],
+    ) -> Self:
+        """Choose the design on these examples, and hold them. `scaled` gives the space for each scale."""
+        freedom = self._freedom(schema, examples)
         trials: list[Trial] = []
         if freedom.learns_weights or freedom.blends or freedom.adjusts:
             with one_blas_thread():
@@ -229,7 +231,7 @@ class Predictor(BaseEstimator):
         added = Examples.read(cells, y, sample_weight, numeric=self.numeric, conventions=conventions)
         examples = (before if classes is None else before.with_classes(classes)).joined(added)
         self._check(examples)
-        row_weights, design = self._row_weights(examples), design.admitting(examples)
+        row_weights, design = self._row_weights(examples), design.admitting(added.targets, examples.classes)
         if schema is not space.schema:  # New categories need new coordinates, in every point.
             design = design.relaid(self._space(schema, examples.cells, space.scale, space.scaled_on))
         if design.space is space and design.trend is fitted.design.trend:

@@ -1,11 +1,14 @@
 """The rows that a model learns from: their cells, targets and weights."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from nearkin.predict.growing import appended
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
 from nearkin.search.space import cells_from_state
@@ -52,7 +55,7 @@ class Examples(NamedTuple):
         classes, targets = (None, values) if numeric else _number_classes(values)
         return cls(cells, targets, classes, weights, kept, offered)
 
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         """Some of the rows. All the classes stay, so that probabilities from different parts line up."""
         weights = None if self.weights is None else self.weights[rows]
         cells, targets, positions = self.cells.take(rows), self.targets[rows], self.positions[rows]
@@ -83,11 +86,22 @@ class Examples(NamedTuple):
             later = later._among(ours.classes)
         unweighted = ours.weights is None and later.weights is None
         return ours._replace(
-            cells=type(ours.cells).concatenate([ours.cells, later.cells]),
-            targets=np.concatenate([ours.targets, later.targets]),
-            weights=None if unweighted else np.concatenate([ours.weights_or_ones(), later.weights_or_ones()]),
-            positions=np.concatenate([ours.positions, later.positions + ours.offered]),
+            cells=_joined_cells(ours.cells, later.cells),
+            targets=appended(ours.targets, later.targets),
+            weights=None if unweighted else appended(ours.weights_or_ones(), later.weights_or_ones()),
+            positions=appended(ours.positions, later.positions + ours.offered),
             offered=ours.offered + later.offered,
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Parts that were taken from the same examples, together again."""
+        cells, targets, _, weights, positions, _ = zip(*parts, strict=True)
+        return parts[0]._replace(
+            cells=type(cells[0]).concatenate(cells),
+            targets=np.concatenate(targets),
+            weights=None if weights[0] is None else np.concatenate(weights),
+            positions=np.concatenate(positions),
         )
 
     def _among(self, classes: Any) -> Self:
@@ -112,6 +126,12 @@ class Examples(NamedTuple):
             np.array(state["classes"], object) if isinstance(state["classes"], list) else state["classes"]
         )
         return cls(**state)._replace(cells=cells_from_state(state["cells"]), classes=classes)
+
+
+def _joined_cells(first: Any, later: Any) -> Any:
+    if not isinstance(first, Cells):
+        return type(first).concatenate([first, later])
+    return Cells(*(appended(getattr(first, home.name), getattr(later, home.name)) for home in fields(Cells)))
 
 
 def _number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

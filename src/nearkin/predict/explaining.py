@@ -19,7 +19,7 @@ from nearkin.tables.traits import EncodedTable, find_traits
 from nearkin.tables.words import Words, column_of, words_of
 
 OTHER_KS = (1, 3, 5, 15, 50)
-EVERYONE_SAMPLE, DRAWS = 2000, 200
+DRAWS = 200
 MOST_SHARED_WORDS = 8
 
 
@@ -67,10 +67,9 @@ class _Explainer:
         self.fitted, self.examples, self.schema = fitted, fitted.examples, fitted.design.space.schema
         self.is_table, self.familiar = isinstance(fitted.examples.cells, Cells), Familiar.of(fitted)
         self.labels = None if self.examples.classes is None else self.examples.classes.tolist()
-        self.everyone = np.random.default_rng(0).permutation(len(self.examples.targets))[:EVERYONE_SAMPLE]
-        texts = self.examples.cells.texts
+        texts = self.familiar.typical.texts
         is_prose = texts.size and fitted.design.setting.metric not in ("edit", "damerau", "hamming")
-        self.words = Words.learn(texts[self.everyone]) if is_prose else None
+        self.words = Words.learn(texts) if is_prose else None
 
     def records(self, cells: Any) -> list[dict[str, Any]]:
         return self.schema.restore(cells).to_dicts() if self.is_table else [{} for _ in range(len(cells))]
@@ -123,10 +122,9 @@ class _Explainer:
         if not cells.numbers.size and not cells.codes.size:
             return []
         draws = found.weights.cumsum().searchsorted((np.arange(DRAWS) + 0.5) / DRAWS)
-        rows = np.concatenate([found.rows[draws], self.everyone])
-        compared = cells.take(rows)
+        compared = Cells.concatenate([cells.take(found.rows[draws]), self.familiar.typical])
         table = EncodedTable(self.schema, compared, Encoder.learn(self.schema, compared, scale="standard"))
-        return find_traits(table, (np.arange(len(rows)) >= DRAWS).astype(int))[0]
+        return find_traits(table, (np.arange(len(compared)) >= DRAWS).astype(int))[0]
 
     def distance_shares(self, cell: Any, found: Neighbourhoods) -> dict[str, float]:
         space, metric = self.fitted.design.space, self.fitted.design.setting.metric

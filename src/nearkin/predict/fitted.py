@@ -1,16 +1,17 @@
 """A fitted model: all that a prediction reads, and the steps from a query to its answer."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nearkin.metrics import Metric
 from nearkin.predict.examples import Examples
+from nearkin.predict.growing import appended
 from nearkin.predict.learning.blend import Blend
 from nearkin.predict.learning.calibration import Calibration, Conformal
 from nearkin.predict.learning.trend import Trend
 from nearkin.predict.learning.views import Views
-from nearkin.predict.memory import Memory
+from nearkin.predict.memory import Decide, Memory
 from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.predict.tuning import Setting
 from nearkin.predict.vote import tally
@@ -20,6 +21,7 @@ from nearkin.storage import State
 from nearkin.storage.options import packed
 
 LOCAL_ROWS = 24  # The neighbours by which a query's difficulty is judged.
+SAVED_READY_FROM = 20_000  # Fewer rows are indexed again in a moment, which keeps their file small.
 
 
 class Design(NamedTuple):
@@ -33,16 +35,13 @@ class Design(NamedTuple):
     conformal: Conformal | None = None
     importances: np.ndarray | None = None
 
-    def admitting(self, examples: Examples) -> Self:
-        """For more rows, which may widen the range of a number or bring a third class."""
-        if examples.classes is not None:
-            return self._replace(trend=None) if len(examples.classes) > 2 else self
+    def admitting(self, targets: np.ndarray, classes: np.ndarray | None) -> Self:
+        """For more rows, whose `targets` may widen the range of a number, or for a third class."""
+        if classes is not None:
+            return self._replace(trend=None) if len(classes) > 2 else self
         if self.calibration is None:
             return self
-        low, high = (
-            min(self.calibration.low, examples.targets.min()),
-            max(self.calibration.high, examples.targets.max()),
-        )
+        low, high = min(self.calibration.low, targets.min()), max(self.calibration.high, targets.max())
         return self._replace(calibration=Calibration(float(low), float(high)))
 
     def relaid(self, plain: Space) -> Self:
@@ -92,24 +91,47 @@ class Fitted(NamedTuple):
     memo: dict[str, Any]  # What is worked out on first use.
 
     @classmethod
-    def hold(cls, design: Design, examples: Examples, row_weights: np.ndarray | None) -> Self:
+    def hold(
+        cls, design: Design, examples: Examples, row_weights: np.ndarray | None, measure: Metric | None = None
+    ) -> Self:
+        """`measure` is the metric of a model with other rows, whose distances must compare with ours."""
         points = design.space.points(examples.cells, design.setting.metric)
-        memory = Memory(design.space, points, design.setting.metric)
+        memory = Memory.of(design.space, points, design.setting.metric, design.setting.k is None, measure)
         return cls(design, examples, row_weights, memory, *_adjusting(design, examples.cells, points), {})
 
     def grown(self, added: Any, examples: Examples, row_weights: np.ndarray | None) -> Self:
         """With the cells `added`, which are the last of `examples`."""
         points = self.points(added)
-        more = zip((self.places, self.trend_values), _adjusting(self.design, added, points), strict=True)
-        places, trend_values = map(np.concatenate, more)
+        more = _adjusting(self.design, added, points)
+        places, trend_values = map(appended, (self.places, self.trend_values), more)
         return type(self)(
             self.design, examples, row_weights, self.memory.joined(points), places, trend_values, {}
         )
 
+    def to_state(self) -> State:
+        """A large model keeps all that `hold` works out, so it opens at once and processes share it."""
+        state = {
+            "design": self.design.to_state(),
+            "examples": self.examples.to_state(),
+            "row_weights": self.row_weights,
+        }
+        if len(self.examples.targets) < SAVED_READY_FROM or self.design.setting.k is None:
+            return state
+        return state | {"memory": self.memory.to_state(), "adjusting": [self.places, self.trend_values]}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        design, examples = Design.from_state(state["design"]), Examples.from_state(state["examples"])
+        if "memory" not in state:
+            return cls.hold(design, examples, state["row_weights"])
+        memory = Memory.from_state(state["memory"], design.space, design.setting.metric)
+        places, trend_values = state["adjusting"]
+        return cls(design, examples, state["row_weights"], memory, places, trend_values, {})
+
     def points(self, cells: Any) -> Any:
         return self.design.space.points(cells, self.design.setting.metric)
 
-    def answer(self, points: Any, decide: Callable[[Neighbourhoods, Any], np.ndarray]) -> np.ndarray:
+    def answer(self, points: Any, decide: Decide) -> np.ndarray:
         """What `decide` makes of each query's weighted neighbours. It is also given those queries' points."""
         _, _, k, weighting = self.design.setting
         return self.memory.answer(

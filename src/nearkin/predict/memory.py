@@ -1,63 +1,43 @@
 """The training rows, held so that each query's neighbours come with every row tied at the last place."""
 
 from collections.abc import Callable, Iterator
-from copy import copy
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from nearkin.predict.neighbours import Neighbourhoods, Shortlist, settle_ties
+from nearkin.metrics import Metric, Role
+from nearkin.predict.neighbours import Groups, Neighbourhoods, Shortlist, settle_ties
 from nearkin.predict.point_sets import distinct, magnitudes, stacked
 from nearkin.runtime.progress import task
 from nearkin.runtime.threads import run_chunks
+from nearkin.search import Index, Neighbors
 from nearkin.search.space import Space
+from nearkin.storage import State
 
 MOST_FOUND = 2_000_000  # Points that one search may return, over all its queries.
 MOST_LISTED = 100_000  # Neighbourhoods that one thread lists at a time.
 CROWD = 32  # With more copies of a point than this, copies among the queries are worth looking for.
 
+Decide = Callable[[Neighbourhoods, Any], np.ndarray]
 
-class Memory:
-    """Indexes each distinct point once, with the rows that lie at it, so copies cost the search nothing."""
 
-    def __init__(self, space: Space, points: Any, metric: Any) -> None:
-        self.space, self.metric = space, metric
-        self.points, self.groups = distinct(points)
-        self.index = space.build_index(self.points, metric)
-        self.crowded = self._has_crowd()
+@dataclass(eq=False)
+class Lister:
+    """Turns the nearest points into lists of rows. A subclass says how the points are found."""
 
-    def joined(self, points: Any) -> Self:
-        """A memory with more rows. A copy of an earlier point is indexed again, and simply ties with it."""
-        points, groups = distinct(points)
-        grown = copy(self)
-        grown.index = copy(self.index)  # Shares what is built so far, which `add` never edits.
-        grown.index.add(points)
-        grown.points, grown.groups = stacked(self.points, points), self.groups.joined(groups)
-        grown.crowded = grown._has_crowd()
-        return grown
+    space: Space
+    groups: Groups
 
-    def answer(
-        self, queries: Any, k: int | None, decide: Callable[[Neighbourhoods, Any], np.ndarray]
-    ) -> np.ndarray:
+    @property
+    def n_points(self) -> int:
+        return len(self.groups.starts) - 1
+
+    def answer(self, queries: Any, k: int | None, decide: Decide) -> np.ndarray:
         """Hand the queries' k nearest rows (None: all) and points to `decide` in batches; gather answers."""
         if not queries.shape[0]:
             return decide(Neighbourhoods.of_objects([]), queries)
-        if not self.crowded or queries.shape[0] == 1:
-            return self._answer(queries, k, decide)
-        unique, copies = distinct(queries)
-        source = np.empty(queries.shape[0], np.int64)
-        source[copies.rows] = np.arange(unique.shape[0]).repeat(np.diff(copies.starts))
-        return self._answer(unique, k, decide)[source]
-
-    def _has_crowd(self) -> bool:
-        return (
-            len(self.groups.rows) >= self.points.shape[0] + CROWD
-            and np.diff(self.groups.starts).max() > CROWD
-        )
-
-    def _answer(
-        self, queries: Any, k: int | None, decide: Callable[[Neighbourhoods, Any], np.ndarray]
-    ) -> np.ndarray:
         pieces: list[tuple[np.ndarray, np.ndarray]] = []
 
         def settle(batch: np.ndarray, shortlist: Shortlist, complete: np.ndarray) -> None:
@@ -81,17 +61,16 @@ class Memory:
 
     def _shortlists(self, queries: Any, k: int | None) -> Iterator[tuple[np.ndarray, Shortlist, np.ndarray]]:
         """Yield a batch of queries, its shortlist, and which of the batch have their whole tie in it."""
-        count = self.points.shape[0]
-        width = count if k is None else min(count, k + 2 + k // 4)
+        count = self.n_points
+        width = count if k is None else first_width(k, count)
         pending = np.arange(queries.shape[0])
         while True:
             unfinished = []
             step = max(1, MOST_FOUND // width)
             for start in range(0, len(pending), step):
                 batch = pending[start : start + step]
-                shortlist = self._search(
-                    queries if len(batch) == queries.shape[0] else queries[batch], k, width
-                )
+                own = queries if len(batch) == queries.shape[0] else queries[batch]
+                shortlist = self._shortlist(own, batch, k, width)
                 complete = (shortlist.ends < width) | (width == count)
                 if complete.any():
                     yield batch, shortlist, complete.nonzero()[0]
@@ -99,11 +78,87 @@ class Memory:
                     unfinished.append(batch[~complete])
             if not unfinished:
                 return
-            pending, width = np.concatenate(unfinished), min(count, 4 * width + 16)
+            pending, width = np.concatenate(unfinished), next_width(width, count)
 
-    def _search(self, queries: Any, k: int | None, width: int) -> Shortlist:
-        if k is None:
-            return Shortlist.of_everyone(self.space.pairwise(queries, self.points, self.metric), self.groups)
-        distances, points = self.index.search(queries, k=width)
+    def _shortlist(self, queries: Any, numbers: np.ndarray, k: int | None, width: int) -> Shortlist:
+        assert k is not None
+        distances, points = self._nearest(queries, numbers, width)
         settle_ties(distances, magnitudes(queries))
         return Shortlist.cut(distances, points.astype(np.int64, copy=False), self.groups, k)
+
+    def _nearest(self, queries: Any, numbers: np.ndarray, width: int) -> Neighbors:
+        """The nearest points of `queries`, which have these `numbers` among all that were asked about."""
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Memory(Lister):
+    """Indexes each distinct point once, with the rows that lie at it, so copies cost the search nothing."""
+
+    metric: Any
+    index: Index
+    crowded: bool
+    points: Any = None  # Kept only where every row votes.
+
+    @classmethod
+    def of(cls, space: Space, points: Any, metric: Any, all_vote: bool, measure: Metric | None) -> Self:
+        points, groups = distinct(points)
+        if measure is None:
+            index = space.build_index(points, metric)
+        else:
+            measure = deepcopy(measure)  # It may learn symbols from these rows.
+            index = Index.over(
+                measure, measure.prepare(points, Role("data", True, space.n_jobs)), space.n_jobs
+            )
+        return cls(space, groups, metric, index, _has_crowd(groups), points if all_vote else None)
+
+    def joined(self, points: Any) -> Self:
+        """A memory with more rows. A copy of an earlier point is indexed again, and simply ties with it."""
+        points, groups = distinct(points)
+        index = copy(self.index)  # Shares what is built so far, which `add` never edits.
+        index.add(points)
+        return replace(
+            self,
+            groups=self.groups.joined(groups),
+            index=index,
+            crowded=self.crowded or _has_crowd(groups),
+            points=None if self.points is None else stacked(self.points, points),
+        )
+
+    def answer(self, queries: Any, k: int | None, decide: Decide) -> np.ndarray:
+        if not self.crowded or queries.shape[0] <= 1:
+            return super().answer(queries, k, decide)
+        unique, copies = distinct(queries)
+        source = np.empty(queries.shape[0], np.int64)
+        source[copies.rows] = np.arange(unique.shape[0]).repeat(np.diff(copies.starts))
+        return super().answer(unique, k, decide)[source]
+
+    def to_state(self) -> State:
+        return {"groups": self.groups, "index": self.index.to_state(), "crowded": self.crowded}
+
+    @classmethod
+    def from_state(cls, state: State, space: Space, metric: Any) -> Self:
+        return cls(
+            space, Groups(*state["groups"]), metric, Index.from_state(state["index"]), state["crowded"]
+        )
+
+    def _shortlist(self, queries: Any, numbers: np.ndarray, k: int | None, width: int) -> Shortlist:
+        if k is None:
+            return Shortlist.of_everyone(self.space.pairwise(queries, self.points, self.metric), self.groups)
+        return super()._shortlist(queries, numbers, k, width)
+
+    def _nearest(self, queries: Any, numbers: np.ndarray, width: int) -> Neighbors:
+        return self.index.search(queries, k=width)
+
+
+def first_width(k: int, n_points: int) -> int:
+    """How many points to ask for, so that a tie at the k-th place seldom runs past them."""
+    return min(n_points, k + 2 + k // 4)
+
+
+def next_width(width: int, n_points: int) -> int:
+    return min(n_points, 4 * width + 16)
+
+
+def _has_crowd(groups: Groups) -> bool:
+    return len(groups.rows) >= len(groups.starts) + CROWD - 1 and bool(np.diff(groups.starts).max() > CROWD)

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin.runtime.kernels import kernel
+from nearkin.metrics.points import offsets_of
+from nearkin.predict.growing import appended
+from nearkin.runtime.kernels import helper, kernel
 
 # Scaling rounds the coordinates, so distances that were equal in the user's units come out a little
 # apart. They count as tied if they differ by less than both of these parts.
@@ -62,10 +64,22 @@ class Groups(NamedTuple):
     def of_one(cls, rows: np.ndarray) -> Self:
         return cls(np.arange(len(rows) + 1), rows)
 
-    def joined(self, later: Self) -> Self:
-        """These groups followed by `later`, whose rows are numbered after ours."""
-        count = len(self.rows)
-        return type(self)(np.r_[self.starts, later.starts[1:] + count], np.r_[self.rows, later.rows + count])
+    def joined(self, *later: Self) -> Self:
+        """These groups followed by the `later` ones, whose rows are numbered after ours."""
+        starts, rows = self
+        for part in later:
+            starts, rows = (
+                appended(starts, part.starts[1:] + len(rows)),
+                appended(rows, part.rows + len(rows)),
+            )
+        return type(self)(starts, rows)
+
+    def take(self, points: np.ndarray) -> Self:
+        sizes = self.starts[points + 1] - self.starts[points]
+        starts = offsets_of(sizes)
+        return type(self)(
+            starts, self.rows[np.arange(starts[-1]) + (self.starts[points] - starts[:-1]).repeat(sizes)]
+        )
 
 
 class Shortlist(NamedTuple):
@@ -154,9 +168,10 @@ def _list_rows(
     distances: np.ndarray,
     shares: np.ndarray,
 ) -> None:
+    """Tied rows are listed in their own order, so that sums do not depend on how the points were indexed."""
     at = 0
     for query in queries:
-        last = found_distances[query, ends[query] - 1]
+        last, tie_start = found_distances[query, ends[query] - 1], at
         for place in range(ends[query]):
             point, distance = points[query, place], found_distances[query, place]
             for member in range(starts[point], starts[point + 1]):
@@ -164,3 +179,21 @@ def _list_rows(
                 distances[at] = distance
                 shares[at] = last_shares[query] if distance == last else 1.0
                 at += 1
+            if place + 1 == ends[query] or found_distances[query, place + 1] != distance:
+                if at - tie_start > starts[point + 1] - starts[point]:  # One point's rows ascend already.
+                    _sort(rows, tie_start, at)
+                tie_start = at
+
+
+@helper
+def _sort(values: np.ndarray, start: int, stop: int) -> None:
+    """Shell's sort, which compiles in a fraction of the time of Numba's own."""
+    gap = stop - start
+    while gap > 1:
+        gap = max(gap * 5 // 11, 1) if gap > 8 else 1
+        for at in range(start + gap, stop):
+            value, place = values[at], at
+            while place - gap >= start and values[place - gap] > value:
+                values[place] = values[place - gap]
+                place -= gap
+            values[place] = value

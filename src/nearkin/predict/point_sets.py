@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.metrics.inputs import is_sparse
+from nearkin.predict.growing import appended
 from nearkin.predict.neighbours import Groups
 
 
@@ -17,7 +18,7 @@ def stacked(first: Any, second: Any) -> Any:
         from scipy.sparse import vstack
 
         return vstack([first, second], "csr")
-    return np.concatenate([first, second])
+    return appended(first, second)
 
 
 def magnitudes(points: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nearkin.predict.census import Census
 from nearkin.predict.fitted import Fitted
 from nearkin.tables import GAP, UNSEEN
 
@@ -37,19 +38,22 @@ class Familiar(NamedTuple):
     highs: np.ndarray
     is_closed: np.ndarray  # For each category: whether new levels are rare.
     most_gaps: float
+    typical: Any  # The cells of a sample.
 
     @classmethod
     def of(cls, fitted: Fitted) -> Self:
         if "familiar" not in fitted.memo:
             memory, cells = fitted.memory, fitted.examples.cells
-            count = memory.points.shape[0]
-            sample = memory.points[np.random.default_rng(0).permutation(count)[:SAMPLE_POINTS]]
-            nearest = np.sort(memory.index.search(sample, min(2, count)).distances[:, -1])
-            singles = [np.count_nonzero(np.bincount(codes - UNSEEN) == 1) for codes in cells.codes.T]
-            lows, highs = (extreme.reduce(cells.numbers) for extreme in (np.fmin, np.fmax))
-            is_closed = np.array(singles) < RARELY_NEW * len(cells)
-            fitted.memo["familiar"] = cls(nearest, lows, highs, is_closed, float(_gap_shares(cells).max()))
+            nearest = memory.index.search(probes(fitted), min(2, memory.n_points)).distances[:, -1]
+            fitted.memo["familiar"] = cls.learn(nearest, Census.of(cells), gap_shares(cells).max(), cells)
         return fitted.memo["familiar"]
+
+    @classmethod
+    def learn(cls, nearest: np.ndarray, census: Census, most_gaps: float, cells: Any) -> Self:
+        """`cells` may be a sample of the rows that `census` counted."""
+        singles = np.array([np.count_nonzero(counts == 1) for counts in census.counts])
+        is_closed, typical = singles < RARELY_NEW * census.n_rows, cells.take(_some(len(cells)))
+        return cls(np.sort(nearest), census.lows, census.highs, is_closed, float(most_gaps), typical)
 
     def assess(self, fitted: Fitted, cells: Any) -> Assessment:
         distances = (
@@ -61,7 +65,7 @@ class Familiar(NamedTuple):
             "jaccard",
         ):  # These stop at 1, where rows share nothing.
             is_far |= distances >= 1
-        gaps, margins = _gap_shares(cells), RANGE_MARGIN * (self.highs - self.lows)
+        gaps, margins = gap_shares(cells), RANGE_MARGIN * (self.highs - self.lows)
         return Assessment(
             self.nearest.searchsorted(distances) / len(self.nearest),
             is_far,
@@ -71,6 +75,16 @@ class Familiar(NamedTuple):
         )
 
 
-def _gap_shares(cells: Any) -> np.ndarray:
+def probes(fitted: Fitted) -> Any:
+    """A sample of the distinct points."""
+    starts, rows = fitted.memory.groups
+    return fitted.points(fitted.examples.cells.take(rows[starts[_some(len(starts) - 1)]]))
+
+
+def _some(count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(count)[:SAMPLE_POINTS]
+
+
+def gap_shares(cells: Any) -> np.ndarray:
     gaps = np.hstack([np.isnan(cells.numbers), cells.codes == GAP, np.equal(cells.texts, None)])  # type: ignore[call-overload]
     return gaps.sum(axis=1) / max(gaps.shape[1], 1)
