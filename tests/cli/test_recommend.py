@@ -15,13 +15,10 @@ Karen,7,4,3,
 """
 
 
-@pytest.fixture
-def run(command):
+@pytest.fixture(autouse=True)
+def karens_model(run):
     Path("grid.csv").write_text(GRID)
-    command(
-        "recommend fit grid.csv -o m.kin --method user --similarity cosine -k 1 --shrinkage 0 --center none"
-    )
-    return command
+    run("recommend fit grid.csv -o m.kin --method user --similarity cosine -k 1 --shrinkage 0 --center none")
 
 
 def table(printed):

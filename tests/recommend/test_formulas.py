@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nearkin as nk
-from nearkin.recommend import ease, sparse, tuning
+from nearkin.recommend import ease, products, sparse, tuning
 from tests.recommend import formulas
 
 SIMILARITIES = ["cosine", "pearson", "jaccard"]
@@ -12,7 +12,7 @@ SIMILARITIES = ["cosine", "pearson", "jaccard"]
 
 @pytest.fixture(autouse=True)
 def many_chunks(monkeypatch):
-    monkeypatch.setattr(sparse, "CHUNK_STEPS", 20_000)
+    monkeypatch.setattr(products, "CHUNK_STEPS", 20_000)
     monkeypatch.setattr(sparse, "PART", 101)
     monkeypatch.setattr(ease, "BLOCK", 7)
 
@@ -70,6 +70,24 @@ def test_neighbour_rankings(method, similarity, kind):
     similar = (model.similar_items if method == "item" else model.similar_users)(3, 5)
     assert_allclose(similar["similarity"], np.sort(weights[3])[::-1][:5], atol=1e-5)
     assert_allclose(weights[3, similar[method]], similar["similarity"], atol=1e-5)
+
+
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+def test_one_users_candidates_are_predicted_as_in_any_batch(similarity):
+    grid = formulas.random_grid(5, users=60, items=200, share=0.12)
+    model = nk.Recommender("item", similarity, 4, 3, "baseline").fit(formulas.as_frame(grid))
+    everything = model.predict(*np.indices(grid.shape).reshape(2, -1)).reshape(grid.shape)
+    items, side = np.arange(5, 20), model._model.rater.users.turned
+    assert side.focused(items, np.full(15, 2))[0].rows.height < 50
+    assert (model.predict(2, items) == everything[2, items]).all()
+
+
+def test_an_unscored_item_comes_before_a_disliked_one_however_rare():
+    """Nearly every item goes with the one that the user hates. An obscure one has nothing against it."""
+    rows = [(fan, item, 5) for fan in (1, 2) for item in range(600)] + [(0, 0, 1), (3, 999, 5)]
+    lists = nk.Recommender("item", "cosine", "all", 0, None).fit(rows).recommend(0, n=2)
+    assert lists["item"].to_list() == [999, 1]
+    assert lists["score"][0] == 0 > lists["score"][1]
 
 
 def test_a_wide_catalogue_is_retraced_not_swept():
@@ -146,7 +164,7 @@ def test_ease_solves_the_popular_part_of_a_large_catalogue(monkeypatch):
 def test_auto_tunes_on_a_sample_and_beats_the_baselines(monkeypatch):
     monkeypatch.setattr(tuning, "MOST_ROWS", 12_000)
     monkeypatch.setattr(tuning, "TUNING_SIDE", 50)
-    monkeypatch.setattr(sparse, "CHUNK_STEPS", 10**6)
+    monkeypatch.setattr(products, "CHUNK_STEPS", 10**6)
     rng = np.random.default_rng(0)
     taste = rng.normal(size=(900, 3)) @ rng.normal(size=(3, 80))
     grid = np.where(rng.random(taste.shape) < 0.5 / (1 + np.exp(-taste)), 50 + 10 * taste, np.nan)

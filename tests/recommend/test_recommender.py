@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearkin as nk
+from nearkin.recommend.interactions import Interactions
+from nearkin.storage import mapped
 from tests.recommend import formulas
 
 CASES = [(method, "rating", 60) for method in ("auto", "user", "item", "rp3beta", "svd")]
@@ -75,6 +77,75 @@ def test_saving_threads_batches_and_row_order_change_nothing(fitted, tmp_path):
         assert pl.concat(pool.map(model.recommend, model.users_)).equals(model.recommend())
 
 
+def test_a_mapped_model_answers_and_changes_as_any_other(fitted, tmp_path, monkeypatch):
+    model, frame = fitted
+    model.save(path := tmp_path / "m.kin")
+    plain = nk.load(path)
+    monkeypatch.setattr(mapped, "MAPPED_BYTES", 1)
+    loaded = nk.load(path)
+    assert not loaded._model.data.pairs.columns.flags.writeable
+    assert_same(loaded, model)
+    for question in ({"users": [0, 7]}, {"history": [1, 2]}):
+        assert loaded.recommend(**question, n=50, why=True).equals(
+            model.recommend(**question, n=50, why=True)
+        )
+    for each in (plain, loaded):
+        each.remove(item=4).partial_fit(frame[:5].with_columns(user=99))
+    loaded.save(path)
+    assert_same(nk.load(path), plain)
+
+
+def test_damage_to_a_mapped_model_is_not_saved_after_a_change(tmp_path, monkeypatch):
+    nk.Recommender().fit([(1, 1, 5), (1, 2, 3.25), (2, 1, 4), (3, 2, 4)]).save(path := tmp_path / "m.kin")
+    path.write_bytes(path.read_bytes().replace(np.float64(3.25).tobytes(), np.float64(3.5).tobytes()))
+    monkeypatch.setattr(mapped, "MAPPED_BYTES", 1)
+    with pytest.raises(ValueError, match="damaged"):
+        nk.load(path).remove(user=3).save(tmp_path / "later.kin")
+
+
+def test_a_loaded_model_lists_without_reading_other_users_ratings(tmp_path, monkeypatch):
+    model = nk.Recommender("rp3beta").fit(formulas.as_frame(formulas.random_grid(0, 60, 50)))
+    model.save(tmp_path / "m.kin")
+    expected, read = model.recommend(7, n=50, why=True), []
+    monkeypatch.setattr(
+        Interactions, "numbers", property(lambda data: read.append(len(data.users)) or data.values)
+    )
+    assert nk.load(tmp_path / "m.kin").recommend(7, n=50, why=True).equals(expected)
+    assert set(read) == {1}
+
+
+def test_removing_pairs_takes_only_those_named():
+    rows = [(user, item) for user in "abc" for item in "xy"]
+    model = nk.Recommender().fit(rows).remove(user=["a", "b"], item=["x", "y"])
+    assert model.recommend().select("user", "item").rows() == [("a", "x"), ("b", "y")]
+
+
+def test_a_history_may_be_a_pandas_series():
+    frame = formulas.as_frame(formulas.random_grid(0, 30, 20, whole=True))
+    model, own = nk.Recommender().fit(frame), pd.DataFrame(frame.filter(user=7).to_dict(as_series=False))
+    assert model.recommend(history=own.set_index("item")["rating"])["item"].equals(model.recommend(7)["item"])
+    liked = model.recommend(history=own["item"].to_list())
+    for items in (own["item"], own.set_index("user")["item"], pd.Series(own["item"].to_list())):
+        assert model.recommend(history=items).equals(liked)
+
+
+def test_titles_may_be_a_dict_of_columns():
+    titles = {"id": [1, 2], "title": ["Tea", "Jam"]}
+    model = nk.Recommender().fit([(1, 1), (1, 2), (2, 1)], titles=titles)
+    assert model.recommend(2)["title"].to_list() == ["Jam"]
+
+
+@pytest.mark.parametrize("rows", [3, 3000])
+@pytest.mark.parametrize("odd", ["5", "05", "+5", "9223372036854775807", "9223372036854775808"])
+def test_a_files_ids_are_integers_only_if_all_spell_one(tmp_path, rows, odd):
+    users = [odd, *map(str, range(10, 10 + rows))]
+    (tmp_path / "r.csv").write_text("user,item\n" + "".join(f"{user},a\n" for user in users))
+    model = nk.Recommender("item", "cosine", 5, 0).fit(tmp_path / "r.csv")
+    is_whole = odd in ("5", "9223372036854775807")
+    assert model.users_.tolist() == sorted(map(int, users) if is_whole else users)
+    assert len(model.similar_users(odd, 2)) == 2
+
+
 def test_filters(fitted, caplog):
     model, _ = fitted
     everything = model.recommend([3, 999], n=50)
@@ -127,6 +198,8 @@ def test_later_edits_to_the_input_do_not_reach_the_model():
         ({"ranking": {"penality": 3}}, "Did you mean 'penalty'"),
         ({"ranking": {"neutral": 1}}, "neutral is 1"),
         ({"n_jobs": 0}, "n_jobs"),
+        ({"random_state": -1}, "random_state is -1"),
+        ({"random_state": np.random.RandomState(0)}, "whole number"),
     ],
 )
 def test_bad_options(options, message):
@@ -143,6 +216,8 @@ def test_bad_options(options, message):
         (lambda model: model.recommend(history={1: 50}), "from 3 to 5"),
         (lambda model: model.recommend(history={1: "great"}), "'great'"),
         (lambda model: model.predict([1, 2], [1, 2, 1]), "2 users and 3 items"),
+        (lambda model: model.recommend(history=pd.Series({1: 5, 2: 3})), "to_dict"),
+        (lambda model: model.remove(user=[1, 2], item=[1]), "2 users and 1 item"),
         (lambda model: model.similar_users(5), "no user 5"),
         (lambda model: model.remove(user=[1, 2]), "all the data"),
         (lambda model: model.remove(user=2, item=2), "nothing to remove"),

@@ -1,6 +1,7 @@
 """`nearkin recommend` and its commands."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -11,7 +12,7 @@ import nearkin
 from nearkin.cli.fit import spare_other_files
 from nearkin.cli.info import show_model
 from nearkin.cli.options import AsJson, Jobs, ModelFile, Reading, with_option_groups
-from nearkin.cli.output import aligned, check_output, say, show, show_json, working
+from nearkin.cli.output import aligned, check_output, say, show, show_json, table_writer, working
 from nearkin.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -129,7 +130,7 @@ def top(
     """List the best unseen items for users, or for a visitor."""
     from nearkin.tables import read_lines
 
-    output = _checked(output, as_json, model, *filter(None, [among]))
+    deliver = _delivery(output, as_json, model, *filter(None, [among]))
     with working():
         recommender = _load(model, jobs)
         recommender.frames_ = "polars"
@@ -141,7 +142,7 @@ def top(
             exclude=exclude and [recommender.find_item(item) for item in exclude],
             why=why,
         )
-    _deliver(lists, output, as_json, "There is no unseen item left to offer.")
+    deliver(lists, "There is no unseen item left to offer.")
 
 
 @app.command()
@@ -157,10 +158,10 @@ def similar(
     """List the items that go with an item, or the users like a user."""
     if [name, item, user].count(None) != 2:
         raise InputError("Name one item, or one user with --user.")
-    output, recommender = _checked(output, as_json, model), _load(model, None)
+    deliver, recommender = _delivery(output, as_json, model), _load(model, None)
     recommender.frames_ = "polars"
     found = recommender.similar_items(name or item, n) if user is None else recommender.similar_users(user, n)
-    _deliver(found, output, as_json, "Nothing in the data has enough in common with it.")
+    deliver(found, "Nothing in the data has enough in common with it.")
 
 
 @app.command()
@@ -236,33 +237,22 @@ def _rated(recommender: "Recommender", entry: str) -> tuple[Any, str | None]:
     return recommender.find_item(item), rating.replace(",", ".")
 
 
-def _checked(output: Path | None, as_json: bool, *inputs: Path) -> Path | None:
-    if output is None or output == Path("-"):
-        return None
-    if as_json:
-        raise InputError("--json prints to standard output. For a file, drop it and end the name in .json.")
-    check_output(output, *inputs)
-    return output
-
-
-def _deliver(result: "pl.DataFrame", output: Path | None, as_json: bool, if_empty: str) -> None:
-    """Columns for a person at a terminal; CSV for a pipe or a file."""
+def _delivery(output: Path | None, as_json: bool, *inputs: Path) -> Callable[["pl.DataFrame", str], None]:
+    """As `table_writer`, but a person at a terminal gets columns, and an empty result a word of why."""
     import polars as pl
 
-    from nearkin.tables import write_table
+    write, is_printed = table_writer(output, as_json, *inputs), output in (None, Path("-"))
 
-    result = result.with_columns(pl.selectors.float().round_sig_figs(4))
-    if as_json:
-        print(result.write_json())
-    elif output is None and sys.stdout.isatty():
-        show(
-            aligned(
-                [result.columns, *(["" if cell is None else cell for cell in row] for row in result.rows())]
-            )
-        )
-    else:
-        write_table(result, output)
-    if result.is_empty():
-        say(if_empty)
-    elif output is not None:
-        say(f"Wrote {result.height:,} row{'s' * (result.height != 1)} to {output}.")
+    def deliver(result: pl.DataFrame, if_empty: str) -> None:
+        result = result.with_columns(pl.selectors.float().round_sig_figs(4))
+        if is_printed and not as_json and sys.stdout.isatty():
+            rows = (["" if cell is None else cell for cell in row] for row in result.rows())
+            show(aligned([result.columns, *rows]))
+        else:
+            write(result)
+        if result.is_empty():
+            say(if_empty)
+        elif not is_printed:
+            say(f"Wrote {result.height:,} row{'s' * (result.height != 1)} to {output}.")
+
+    return deliver

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.recommend.sparse import Rows, products, run_evenly
+from nearkin.recommend.products import products, run_evenly
+from nearkin.recommend.sparse import ONES, Rows
 from nearkin.runtime.blas import one_blas_thread
 from nearkin.runtime.kernels import kernel
 from nearkin.runtime.progress import task
@@ -141,12 +142,13 @@ class Dual(NamedTuple):
             np.full(height, width), np.tile(np.arange(width, dtype=np.int32), height), weights.ravel(), width
         )
 
-    def weights_to(self, item: int, rated: np.ndarray) -> np.ndarray:
-        """W[rated, item]."""
-        raters = self.sources.columns[self.sources.span(item)]
-        pull = self.targets.column(item, raters) @ self.inverse[raters]
-        sources = self.sources.take(rated)
-        return sources.sums(sources.values * pull[sources.columns]) * (rated != item)
+    def weights_to(self, items: np.ndarray, rated: np.ndarray) -> np.ndarray:
+        """W[rated, items], transposed."""
+        raters = self.sources.take(items)
+        places = self.targets.find(raters.columns, items[raters.owners()])
+        targets = raters.holding(self.targets.values[places] if len(self.targets.values) else ONES)
+        pulls = np.ascontiguousarray(_times_dense(targets, self.inverse).T)
+        return _times_dense(self.sources.take(rated), pulls).T * (rated != items[:, None])
 
     def pruned(self, item_sizes: np.ndarray, k: int, n_jobs: int | None) -> Rows:
         items, importance, parts = np.arange(len(item_sizes)), np.sqrt(item_sizes, dtype=np.float32), []
@@ -157,6 +159,12 @@ class Dual(NamedTuple):
             weights[np.arange(len(block)), block] = 0
             parts.append(largest(weights, k, importance, items, len(items)))
         return Rows.stacked(parts)
+
+
+def _times_dense(rows: Rows, matrix: np.ndarray) -> np.ndarray:
+    from scipy.sparse import csr_array
+
+    return csr_array((rows.numbers, rows.columns, rows.starts), (rows.height, rows.width)) @ matrix
 
 
 def _quadratic_forms(rows: Rows, matrix: np.ndarray, n_jobs: int | None) -> np.ndarray:

@@ -13,7 +13,7 @@ from nearkin.recommend.names import UNKNOWN
 from nearkin.recommend.rankers import Audience
 from nearkin.recommend.reading import Reading, read_data
 from nearkin.recommend.recommender import Recommender
-from nearkin.recommend.settings import whole_number
+from nearkin.recommend.settings import generator, whole_number
 from nearkin.recommend.sparse import ONES, Rows
 from nearkin.runtime.errors import InputError
 from nearkin.tables.columns import counted
@@ -87,7 +87,7 @@ def evaluate(
     *,
     n: int = 10,
     holdout: float = 0.2,
-    random_state: Any = 0,
+    random_state: int | None = 0,
     **reading: Any,
 ) -> Evaluation:
     """Fit a copy of `recommender`, tuning included, on all but the `holdout` share of the rows.
@@ -100,7 +100,7 @@ def evaluate(
     copy = Recommender(**recommender.get_params())
     copy._checked_options()
     read = read_data(data, Reading.of(reading))
-    split, held = _held_out(read.data, holdout, np.random.default_rng(random_state))
+    split, held = _held_out(read.data, holdout, generator(random_state))
     train = read.data.keeping(~held)
     model = copy._tune(read._replace(data=train.compacted()))
     test, is_new = read.data.keeping(held), (train.pairs.sizes == 0)[read.data.pairs.owners()[held]]
@@ -149,12 +149,10 @@ def _score(model: Model, test: Interactions, rows: np.ndarray, n: int, n_jobs: i
     if len(judges := np.flatnonzero(totals)):
         # An item that training never saw cannot be recommended, but still counts as one that was missed.
         relevant = Rows(test.pairs.starts, items.astype(np.int32), ONES, len(train.items))
-        relevant, audience = (
-            relevant.keeping(liked & (items != UNKNOWN)).take(judges),
-            Audience(users[judges]),
-        )
+        relevant = relevant.keeping(liked & (items != UNKNOWN)).take(judges)
+        audience = Audience(users[judges])
         ours = top_lists(model.ranker, audience, n, n_jobs=n_jobs)
-        usual: Lists = ours if users[0] == UNKNOWN else popular_lists(train, audience.users, n)
+        usual: Lists = ours if users[0] == UNKNOWN else popular_lists(train, audience.users, n, n_jobs)
         for name, lists in (("model", ours), ("popularity", usual)):
             ndcg, recall = list_scores(lists, relevant, totals[judges], n)
             coverage = len(np.unique(lists.items)) / len(train.items)

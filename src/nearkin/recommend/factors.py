@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.recommend.sparse import Rows, run_evenly
+from nearkin.recommend.products import run_evenly
+from nearkin.recommend.sparse import Rows
 from nearkin.runtime.kernels import kernel
 from nearkin.runtime.vectors import lane_sum, load, splat, store
 

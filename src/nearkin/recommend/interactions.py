@@ -81,6 +81,12 @@ class Interactions:
         values, times = (None if column is None else column[mask] for column in (self.values, self.times))
         return replace(self, pairs=self.pairs.keeping(mask), values=values, times=times)
 
+    def of_users(self, users: np.ndarray) -> "Interactions":
+        """The pairs of some users, a row each in the order given, without the times."""
+        values = None if self.values is None else self.pairs.picked(self.values, users)
+        names = Names(self.users.ids[users])
+        return Interactions(self.kind, names, self.items, self.pairs.take(users), values, None)
+
     def compacted(self) -> "Interactions":
         """Without the users and items that have no pair."""
         sizes, has_users = self.pairs.sizes, self.item_sizes > 0
@@ -119,7 +125,9 @@ class Interactions:
     @cached_property
     def scale(self) -> tuple[float, float, float]:
         """The lowest, the mean and the highest value."""
-        return float(self.numbers.min()), float(self.numbers.mean()), float(self.numbers.max())
+        if self.values is None:
+            return 1.0, 1.0, 1.0
+        return float(self.values.min()), float(self.values.mean()), float(self.values.max())
 
     @cached_property
     def liked_from(self) -> float:
@@ -132,7 +140,8 @@ class Interactions:
     @cached_property
     def by_popularity(self) -> np.ndarray:
         """The items, from the one that most users like; among equals, first the one that fewer do not."""
-        fans = self.pairs.column_sums(self.numbers >= self.liked_from)
+        is_rated = self.kind == "ratings"
+        fans = self.pairs.column_sums(self.numbers >= self.liked_from) if is_rated else self.item_sizes
         return np.lexsort((self.item_sizes, -fans))
 
     @cached_property
@@ -147,16 +156,19 @@ class Interactions:
             users = (user_totals - pairs.sums(items[pairs.columns])) / (pairs.sizes + USER_DOUBT)
         return Centre(mean, users, items)
 
+    @cached_property
+    def _mean_offsets(self) -> tuple[np.ndarray, np.ndarray]:
+        """How far each user's mean rating, and each item's, is from the mean of all."""
+        pairs, rest = self.pairs, self.numbers - self.scale[1]
+        users = pairs.sums(rest) / np.maximum(pairs.sizes, 1)
+        return users, pairs.column_sums(rest) / np.maximum(self.item_sizes, 1)
+
     def centre(self, center: str | None) -> Centre:
         if center == "baseline":
             return self.biases
-        mean, pairs = self.scale[1] if center else 0.0, self.pairs
-        users, items = np.zeros(pairs.height), np.zeros(pairs.width)
-        if center == "user":
-            users = pairs.sums(self.numbers - mean) / np.maximum(pairs.sizes, 1)
-        elif center == "item":
-            items = pairs.column_sums(self.numbers - mean) / np.maximum(self.item_sizes, 1)
-        return Centre(mean, users, items)
+        users = self._mean_offsets[0] if center == "user" else np.zeros(self.pairs.height)
+        items = self._mean_offsets[1] if center == "item" else np.zeros(self.pairs.width)
+        return Centre(self.scale[1] if center else 0.0, users, items)
 
     def residuals(self, center: str | None, visitor: "Interactions | None" = None) -> Rows:
         """The ratings less their centre, in units of the scale's width: these users', or a visitor's."""
@@ -175,9 +187,9 @@ class Interactions:
         lowest, _, highest = self.scale
         return float(np.ldexp(1.0, np.frexp(highest - lowest)[1]))
 
-    def strengths(self, neutral: float, emphasis: float, visitor: "Interactions | None" = None) -> Rows:
-        """How much each pair speaks for its item: about 1 as a rule, and negative for a dislike."""
-        data, (lowest, mean, highest) = visitor or self, self.scale
+    def strengths(self, neutral: float, emphasis: float, data: "Interactions") -> Rows:
+        """How much each pair of `data` speaks for its item on our scale: about 1, negative for a dislike."""
+        lowest, mean, highest = self.scale
         if self.kind == "ratings" and lowest < highest:
             zero = lowest + neutral * (mean - lowest)
             return data.pairs.holding((data.numbers - zero) / (mean - zero))
@@ -188,13 +200,27 @@ class Interactions:
         return data.pairs
 
     def to_state(self) -> State:
-        names = {"users": self.users.to_state(), "items": self.items.to_state()}
-        return {"kind": self.kind, **names, "pairs": self.pairs, "values": self.values, "times": self.times}
+        """The summaries are saved too, so that a loaded model answers without a pass over every pair."""
+        return {
+            "kind": self.kind,
+            "users": self.users.to_state(),
+            "items": self.items.to_state(),
+            "pairs": self.pairs,
+            "values": self.values,
+            "times": self.times,
+            "scale": self.scale,
+            "by_popularity": self.by_popularity,
+            "biases": self.biases if self.kind == "ratings" else None,
+        }
 
     @classmethod
     def from_state(cls, state: State) -> "Interactions":
         users, items = Names(state["users"]), Names(state["items"])
-        return cls(state["kind"], users, items, Rows(*state["pairs"]), state["values"], state["times"])
+        data = cls(state["kind"], users, items, Rows(*state["pairs"]), state["values"], state["times"])
+        vars(data).update(scale=tuple(state["scale"]), by_popularity=state["by_popularity"])
+        if state["biases"]:
+            vars(data).update(biases=Centre(*state["biases"]))
+        return data
 
 
 def _sorted_by(keys: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:

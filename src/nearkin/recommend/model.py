@@ -4,15 +4,13 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from nearkin.recommend import tuning
 from nearkin.recommend.interactions import Interactions
 from nearkin.recommend.names import Catalogue
 from nearkin.recommend.rankers import Ranker, Workshop
 from nearkin.recommend.ratings import Rater
 from nearkin.recommend.reading import Habits, Read
-from nearkin.recommend.settings import Predicting, Ranking
+from nearkin.recommend.settings import Predicting, Ranking, generator
 from nearkin.recommend.similarity import Comparison
 from nearkin.runtime.blas import one_blas_thread
 from nearkin.storage import State
@@ -33,7 +31,7 @@ class Model:
     def tune(
         cls, read: Read, fixed: tuple[dict[str, Any], dict[str, Any]], seed: Any, n_jobs: int | None
     ) -> "Model":
-        data, rng = read.data, np.random.default_rng(seed)
+        data, rng = read.data, generator(seed)
         with one_blas_thread():
             sample = tuning.Sample(data, rng)
             ranking, trials = tuning.choose_ranking(sample, fixed[0], n_jobs)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -11,12 +11,12 @@ import numpy as np
 
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
-from nearkin.tables.inputs import Raw, as_raw, distinct
+from nearkin.tables.inputs import Raw, as_raw, distinct, is_text
 from nearkin.tables.spelling import fold, is_null
 
 UNKNOWN = -1
 MOST_OFFERED = 5
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]*)\.0")
 _CODE = re.compile(r"[a-z][A-Z]")
 _NO_ID = frozenset({"", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"})
@@ -31,12 +31,31 @@ def _loose(text: str) -> str:
 
 def id_text(value: Any) -> str:
     """The text that 1, 1.0 and " 1" share. "01" is another id, and a gap gives ""."""
-    if is_null(value):
-        return ""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
+    if not isinstance(value, str):
+        if is_null(value):
+            return ""
+        if isinstance(value, float | np.floating) and float(value).is_integer():
+            return str(int(value))
     text = unicodedata.normalize("NFC", str(value).strip())
-    return "" if text in _NO_ID else text[:-2] if _WHOLE_FLOAT.fullmatch(text) else text
+    if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text):
+        return text[:-2]
+    return "" if text in _NO_ID else text
+
+
+def is_single(given: Any) -> bool:
+    return isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+
+
+def _is_integer(text: str) -> bool:
+    return bool(_INTEGER.fullmatch(text)) and abs(int(text)) < 2**63
+
+
+def _spelled_integers(raw: Raw) -> Raw:
+    """A column of text as integers, if writing them out again gives every cell back."""
+    if not is_text(raw):
+        return raw
+    integers = raw.str.to_integer(strict=False)
+    return raw if integers.has_nulls() or not (integers.cast(str) == raw).all() else integers.to_numpy()
 
 
 class Names:
@@ -58,13 +77,14 @@ class Names:
 
         With `keep_text`, ids that were given as text stay text even if they all spell integers.
         """
+        raw = raw if keep_text else _spelled_integers(raw)
         if isinstance(raw, np.ndarray) and raw.dtype.kind in "iu" and len(raw) and raw.max() < 2**63:
             return cls._learn_integers(raw)
         values, places = distinct(raw)
         texts = _one_spelling(list(map(id_text, values)), places)
         present = set(texts) - {""}
         was_text = keep_text and all(isinstance(value, str) or is_null(value) for value in values)
-        if not was_text and all(map(_INTEGER.fullmatch, present)):
+        if not was_text and all(map(_is_integer, present)):
             names = cls(np.array(sorted(map(int, present)), np.int64))
         else:
             names = cls(sorted(present))
@@ -98,18 +118,30 @@ class Names:
 
     def number(self, name: Any) -> int:
         text = id_text(name)
+        if not self.is_text:
+            if not _is_integer(text):
+                return UNKNOWN
+            place = int(self.ids.searchsorted(int(text)))
+            return place if place < len(self) and self.ids[place] == int(text) else UNKNOWN
         found = self._exact.get(text, UNKNOWN)
-        return self._folded.get(_loose(text), UNKNOWN) if found == UNKNOWN and self.is_text else found
+        return self._folded.get(_loose(text), UNKNOWN) if found == UNKNOWN else found
 
     def numbers(self, raw: Raw) -> np.ndarray:
-        if isinstance(raw, np.ndarray) and raw.dtype.kind == "i" and not self.is_text:
-            places = np.minimum(np.searchsorted(self.ids, raw), len(self) - 1)
-            return np.where(self.ids[places] == raw, places, UNKNOWN)
-        values, places = distinct(raw)
-        return np.array([self.number(value) for value in values], np.int64)[places]
+        if self.is_text:
+            return _each_distinct(self.number, raw)
+        raw = _spelled_integers(raw)
+        if not isinstance(raw, np.ndarray) or raw.dtype.kind != "i":
+            return _each_distinct(self.number, raw)
+        places = np.minimum(self.ids.searchsorted(raw), len(self) - 1)
+        return np.where(self.ids[places] == raw, places, UNKNOWN)
 
     def to_state(self) -> Any:
         return self.ids.tolist() if self.is_text else self.ids
+
+
+def _each_distinct(number: Callable[[Any], int], raw: Raw) -> np.ndarray:
+    values, places = distinct(raw)
+    return np.array([number(value) for value in values], np.int64)[places]
 
 
 def _are_codes(texts: Iterable[str]) -> bool:
@@ -146,10 +178,8 @@ class Catalogue:
     @cached_property
     def labels(self) -> np.ndarray:
         """Each item's title, or None."""
-        labels = np.full(len(self.items), None)
-        for name, title in self.titles.items():
-            if (number := self.items.number(name)) != UNKNOWN:
-                labels[number] = title
+        labels, numbers = np.full(len(self.items), None), self.items.numbers(as_raw(list(self.titles)))
+        labels[numbers[numbers != UNKNOWN]] = np.array(list(self.titles.values()), object)[numbers != UNKNOWN]
         return labels
 
     @cached_property
@@ -176,10 +206,7 @@ class Catalogue:
         return matches[0] if matches else UNKNOWN
 
     def numbers(self, raw: Raw) -> np.ndarray:
-        if isinstance(raw, np.ndarray):
-            return self.items.numbers(raw)
-        values, places = distinct(raw)
-        return np.array([self.number(value) for value in values], np.int64)[places]
+        return self.items.numbers(raw) if isinstance(raw, np.ndarray) else _each_distinct(self.number, raw)
 
     def with_own_ids(self, items: Names) -> Names:
         """`items` of new rows, with each whole title of a known item replaced by its id."""

@@ -1,24 +1,22 @@
 """Read what a caller asks about: users, items, a visitor's history, a filter."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from nearkin.recommend.interactions import Events, Interactions
 from nearkin.recommend.model import Model
-from nearkin.recommend.names import UNKNOWN, Names, id_text
+from nearkin.recommend.names import UNKNOWN, Names, id_text, is_single
 from nearkin.recommend.rankers import Audience
+from nearkin.recommend.roles import recognised
 from nearkin.recommend.values import off_scale, read_numbers
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.runtime.progress import note
 from nearkin.search.best import ALL_ALLOWED
 from nearkin.tables import Conventions
-from nearkin.tables.inputs import Raw, as_raw
-
-
-def is_single(given: Any) -> bool:
-    return isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+from nearkin.tables.columns import counted
+from nearkin.tables.inputs import Raw, as_raw, library
 
 
 def as_column(given: Any) -> Raw:
@@ -47,6 +45,28 @@ def require_user(model: Model, user: Any) -> int:
     return number
 
 
+def paired(users: Any, items: Any, user_numbers: np.ndarray, item_numbers: np.ndarray) -> list[np.ndarray]:
+    """The numbers pair by pair; a single user or item goes with all of the others."""
+    if len(user_numbers) != len(item_numbers) and not (is_single(users) or is_single(items)):
+        raise InputError(
+            f"Got {counted(len(user_numbers), 'user')} and {counted(len(item_numbers), 'item')}. "
+            "Give one item for each user."
+        )
+    return list(np.broadcast_arrays(user_numbers, item_numbers))
+
+
+def asked_pairs(model: Model, users: Any, items: Any) -> np.ndarray:
+    """A mask over the pairs: all those of some users, all those of some items, or with both, those named."""
+    pairs, mask = model.data.pairs, np.zeros(len(model.data), bool)
+    who = np.array([] if users is None else [require_user(model, each) for each in listed(users)], np.int64)
+    what = np.array([] if items is None else list(map(model.catalogue.require, listed(items))), np.int64)
+    if users is None or items is None:
+        return np.isin(pairs.columns, what) if users is None else np.isin(pairs.owners(), who)
+    places = pairs.find(*paired(users, items, who, what))
+    mask[places[places >= 0]] = True
+    return mask
+
+
 def asked_users(model: Model, users: Any) -> tuple[np.ndarray, np.ndarray]:
     """The distinct users asked for, in the order asked: their ids, and their numbers or UNKNOWN."""
     known = model.data.users
@@ -54,7 +74,7 @@ def asked_users(model: Model, users: Any) -> tuple[np.ndarray, np.ndarray]:
         return known.ids, np.arange(len(known))
     raw = as_column(users)
     numbers = known.numbers(raw)
-    ids = known.ids[numbers]
+    ids, keys = known.ids[numbers], numbers.copy()
     if len(strangers := np.flatnonzero(numbers == UNKNOWN)):
         texts = [id_text(raw[row]) for row in strangers.tolist()]
         if not all(texts):
@@ -62,20 +82,36 @@ def asked_users(model: Model, users: Any) -> tuple[np.ndarray, np.ndarray]:
         names, places = Names.learn(as_raw(texts), keep_text=known.is_text)
         if names.is_text and not known.is_text:
             ids = ids.astype(str).astype(object)
-        ids[strangers] = names.ids[places]
-    firsts = np.sort(np.unique(ids, return_index=True)[1])
+        ids[strangers], keys[strangers] = names.ids[places], len(known) + places
+    if len(ids) == 1:
+        return ids, numbers
+    firsts = np.sort(np.unique(keys, return_index=True)[1])
     return ids[firsts], numbers[firsts]
+
+
+def _is_keyed_by_item(history: Any) -> bool:
+    """Whether `history` maps items to ratings. A pandas Series may do that, or merely list items."""
+    if library(history) != "pandas" or history.ndim != 1:
+        return isinstance(history, Mapping)
+    index, own = history.index, recognised([str(history.name)]).keys()
+    if own & {"item", "title"}:
+        return False
+    if own & {"rating", "count"} or "item" in recognised([str(index.name)]):
+        return True
+    if history.dtype.kind not in "iufb" or index.tolist() == list(range(len(index))):
+        return False
+    if index.inferred_type == "string":
+        return True
+    raise InputError(
+        "The history is a Series that could hold items, or ratings with the items as its index. "
+        "Give history.to_list() for the first, or history.to_dict() for the second."
+    )
 
 
 def visitor_audience(model: Model, history: Any) -> Audience:
     """A visitor from {item: rating or count}, or from items that they liked. Unknown items are left out."""
     data = model.data
-    if isinstance(history, Mapping) or (
-        hasattr(history, "items") and history.index.inferred_type == "string"
-    ):
-        given = dict(history.items())
-    else:
-        given = dict.fromkeys(listed(history))
+    given = dict(history.items()) if _is_keyed_by_item(history) else dict.fromkeys(listed(history))
     names = list(given)
     items = np.array([model.catalogue.number(name) for name in names], np.int32)
     for place in np.flatnonzero(items == UNKNOWN)[:3]:

@@ -10,10 +10,11 @@ import numpy as np
 from nearkin.recommend import ease, svd
 from nearkin.recommend.interactions import Interactions
 from nearkin.recommend.names import UNKNOWN
+from nearkin.recommend.products import best_products, products
 from nearkin.recommend.ratings import Reason
 from nearkin.recommend.settings import ALL, Ranking
 from nearkin.recommend.similarity import Comparison
-from nearkin.recommend.sparse import Rows, best_products, products
+from nearkin.recommend.sparse import Rows
 from nearkin.storage import State
 
 TAIL_NEIGHBOURS = 100
@@ -29,8 +30,9 @@ class Audience(NamedTuple):
     def of(cls, visitor: Interactions) -> "Audience":
         return cls(np.array([UNKNOWN]), visitor)
 
-    def pick(self, everyone: Rows, of_visitor: Callable[[Interactions], Rows]) -> Rows:
-        return everyone.take(self.users) if self.visitor is None else of_visitor(self.visitor)
+    def history(self, data: Interactions) -> Interactions:
+        """Their pairs, a row each."""
+        return data.of_users(self.users) if self.visitor is None else self.visitor
 
 
 @dataclass(eq=False)
@@ -42,15 +44,16 @@ class Ranker:
 
     @cached_property
     def strengths(self) -> Rows:
-        return self._strengths(None)
+        return self._strengths(self.data)
 
-    def _strengths(self, visitor: Interactions | None) -> Rows:
-        return self.data.strengths(self.setting.neutral, self.setting.emphasis, visitor)
+    def _strengths(self, history: Interactions) -> Rows:
+        return self.data.strengths(self.setting.neutral, self.setting.emphasis, history)
 
     def _profiles(self, visitor: Interactions | None) -> Rows:
-        """The vectors by which users are compared."""
-        rated = self.data.kind == "ratings"
-        return self.data.residuals(self.setting.center, visitor) if rated else self._strengths(visitor)
+        """The vectors by which users are compared: everyone's, or a visitor's."""
+        if self.data.kind == "ratings":
+            return self.data.residuals(self.setting.center, visitor)
+        return self.strengths if visitor is None else self._strengths(visitor)
 
     @cached_property
     def users(self) -> Comparison:
@@ -66,43 +69,46 @@ class Ranker:
             return 1 << 15
         return max(1, (1 << 21) // min(self.data.pairs.height, self.setting.n_neighbors))
 
-    def sides(self, audience: Audience, n_jobs: int | None) -> tuple[Rows, Rows]:
-        """Two matrices whose product holds the audience's scores."""
+    def sides(self, audience: Audience, history: Interactions, n_jobs: int | None) -> tuple[Rows, Rows]:
+        """Two matrices whose product holds the scores of an audience with this history."""
         if self.setting.method == "user":
-            profiles = audience.pick(self.users.rows, self._profiles)
-            return self.users.nearest(
-                profiles, audience.users, self.setting.n_neighbors, n_jobs
-            ), self.strengths
-        strengths = audience.pick(self.strengths, self._strengths)
+            users, visitor = audience
+            profiles = self.users.rows.take(users) if visitor is None else self._profiles(visitor)
+            return self.users.nearest(profiles, users, self.setting.n_neighbors, n_jobs), self.strengths
+        strengths = self._strengths(history)
         if self.dual is not None:
             return self.dual.user_weights(strengths, n_jobs), self.dual.targets
         assert self.weights is not None
         return strengths, self.weights
 
-    def reasons(self, audience: Audience, items: list[int], most: int | None = None) -> list[list[Reason]]:
+    def reasons(self, audience: Audience, items: np.ndarray, most: int | None = None) -> list[list[Reason]]:
         """For each item, the terms that add up to one user's score, or the `most` largest of them."""
         user = int(audience.users[0])
         if user == UNKNOWN and audience.visitor is None:
             return [[] for _ in items]
+        history = audience.history(self.data)
         if self.dual is not None:
-            left = audience.pick(self.strengths, self._strengths)
-            columns = np.array([self.dual.weights_to(item, left.columns) for item in items])
+            left = self._strengths(history)
+            columns = self.dual.weights_to(items, left.columns)
         else:
-            left, matrix = self.sides(audience, 1)
-            part = matrix.take(left.columns).narrowed(np.array(items))
+            left, matrix = self.sides(audience, history, 1)
+            part = matrix.take(left.columns).narrowed(items)
             columns = np.zeros((len(items), part.height))
             columns[part.columns, part.owners()] = part.numbers
-        reasons = []
-        for item, right in zip(items, columns, strict=True):
-            terms = left.numbers * right
-            order = [at for at in np.argsort(-terms, kind="stable")[:most].tolist() if terms[at]]
-            if self.setting.method == "user":
-                reasons.append(
-                    [Reason("user", left.columns[at], item, left.values[at], terms[at]) for at in order]
-                )
-            else:
-                reasons.append([Reason("item", user, left.columns[at], right[at], terms[at]) for at in order])
-        return reasons
+        terms, is_by_users = left.numbers * columns, self.setting.method == "user"
+        order = np.argsort(-terms, kind="stable")[:, :most]
+        weights = left.numbers[order] if is_by_users else np.take_along_axis(columns, order, 1)
+        parts = items, left.columns[order], weights, np.take_along_axis(terms, order, 1)
+        return [
+            [
+                Reason("user", j, item, weight, term)
+                if is_by_users
+                else Reason("item", user, j, weight, term)
+                for j, weight, term in zip(*row, strict=True)
+                if term
+            ]
+            for item, *row in zip(*(part.tolist() for part in parts), strict=True)
+        ]
 
     def to_state(self) -> State:
         return {"weights": self.weights, "dual": self.dual}
@@ -135,7 +141,7 @@ class Workshop:
     def fit(self, setting: Ranking) -> Ranker:
         ranker = Ranker(self.data, setting)
         if setting.method == "item":
-            items = ranker.users.turned()
+            items = ranker.users.turned
             ranker.weights = items.nearest(
                 items.rows, np.arange(items.rows.height), setting.n_neighbors, self.n_jobs
             )

@@ -30,6 +30,7 @@ def neighbour_sums(
     side: Comparison, anchors: np.ndarray, others: np.ndarray, ks: Sequence[int], n_jobs: int | None
 ) -> np.ndarray:
     """Σ similarity·residual and Σ similarity over each pair's nearest k, shaped (pairs, ks, 2)."""
+    side, anchors = side.focused(anchors, others)
 
     def reduce(lists: Rows) -> np.ndarray:
         terms = lists.values * side.columns.values[lists.columns].astype(np.float64), lists.values
@@ -79,7 +80,7 @@ class Rater:
             users, items, setting = users[known], items[known], self.setting
             rest, found = np.zeros(len(known)), np.full(len(known), self.factors is not None)
             sides = (
-                (setting.item_share, self.users.turned(), items, users),
+                (setting.item_share, self.users.turned, items, users),
                 (setting.user_share, self.users, users, items),
             )
             for share, side, anchors, others in sides:
@@ -116,7 +117,7 @@ class Rater:
     def _neighbours(self, user: int, item: int) -> list[Reason]:
         by_user, by_item, unit = self.users.rows, self.users.columns, self.data.unit
         own, others = by_user.span(user), by_item.span(item)
-        own_weights = self._weights(self.users.turned(), item, user, self.setting.item_share)
+        own_weights = self._weights(self.users.turned, item, user, self.setting.item_share)
         if self.factors is not None:
             own_weights += self.setting.solved_share * self.factors.weights(by_user.columns[own], item)
         other_weights = self._weights(self.users, user, item, self.setting.user_share)
@@ -136,9 +137,8 @@ class Rater:
             weights[0, lists.columns - span.start] = share * (lists.values / total)
             return weights
 
-        return side.among_raters(np.array([anchor]), np.array([other]), self.setting.n_neighbors, spread, 1)[
-            0
-        ]
+        k = self.setting.n_neighbors
+        return side.among_raters(np.array([anchor]), np.array([other]), k, spread, 1)[0]
 
     def to_state(self) -> State:
         return {"factors": self.factors}

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.recommend.interactions import KINDS, Events, Interactions
 from nearkin.recommend.layouts import LAYOUTS, flattened, grid_owner, is_path, open_source
-from nearkin.recommend.names import UNKNOWN, Names, id_text
+from nearkin.recommend.names import UNKNOWN, Names, id_text, is_single
 from nearkin.recommend.roles import assign_roles, column_names, is_nameless, recognised
 from nearkin.recommend.sparse import ONES, Rows
 from nearkin.recommend.values import check_counts, check_scale, is_remarks, kind_of, read_numbers
@@ -16,7 +17,7 @@ from nearkin.runtime.errors import InputError, suggestion
 from nearkin.runtime.progress import note
 from nearkin.tables import Conventions, read_cells
 from nearkin.tables.columns import counted
-from nearkin.tables.inputs import Table, as_raw, as_table
+from nearkin.tables.inputs import Table, as_raw, as_table, library
 from nearkin.tables.spelling import fold, is_null
 
 
@@ -245,7 +246,8 @@ def read_titles(source: Any) -> dict[str, str]:
     """Titles by the text of their item's id, from a dict, a pandas Series, or a table or file of the two."""
     if source is None:
         return {}
-    if (isinstance(source, Mapping) or getattr(source, "ndim", 2) == 1) and hasattr(source, "items"):
+    is_pairs = isinstance(source, Mapping) and all(map(is_single, islice(source.values(), 2)))
+    if is_pairs or (library(source) == "pandas" and source.ndim == 1):
         pairs = dict(source.items())
         return _titles(pairs, pairs.values())
     table = as_table(read_cells(source) if is_path(source) else source)

@@ -107,17 +107,14 @@ class Recommender:
         return self
 
     def remove(self, *, user: Any = None, item: Any = None) -> Self:
-        """Forget users or items, one or many, and what was learned from them. With both, those pairs."""
+        """Forget users or items, one or many, and what was learned from them.
+
+        With both, only their pairs go, matched one by one as in `predict`.
+        """
         model = self._fitted()
         if user is None and item is None:
             raise InputError("Say what to remove: user=, item= or both.")
-        data, doomed = model.data, np.ones(len(model.data), bool)
-        if user is not None:
-            doomed &= np.isin(
-                data.pairs.owners(), [queries.require_user(model, u) for u in queries.listed(user)]
-            )
-        if item is not None:
-            doomed &= np.isin(data.pairs.columns, [model.catalogue.require(i) for i in queries.listed(item)])
+        data, doomed = model.data, queries.asked_pairs(model, user, item)
         if doomed.all():
             raise InputError("That would remove all the data. Delete the model instead.")
         if user is not None and item is not None and not doomed.any():
@@ -175,16 +172,10 @@ class Recommender:
         """
         model = self._fitted()
         rater = _rater_of(model)
-        u, i = (
-            model.data.users.numbers(queries.as_column(users)),
-            model.catalogue.numbers(queries.as_column(items)),
-        )
-        if len(u) != len(i) and not (queries.is_single(users) or queries.is_single(items)):
-            raise InputError(
-                f"Got {counted(len(u), 'user')} and {counted(len(i), 'item')}. Give one item for each user."
-            )
-        u, i = np.broadcast_arrays(u, i)
-        ratings, informed = rater.predict(u, i, self.n_jobs)
+        who = model.data.users.numbers(queries.as_column(users))
+        what = model.catalogue.numbers(queries.as_column(items))
+        who, what = queries.paired(users, items, who, what)
+        ratings, informed = rater.predict(who, what, self.n_jobs)
         if details:
             sources = frames.labelled(["baseline", "neighbours"], informed)
             return frames.frame({"prediction": ratings, "source": sources}, self.frames_)
@@ -198,7 +189,7 @@ class Recommender:
     def similar_items(self, item: Any, n: int = 10) -> Any:
         """The items most like one, given by id or title: a frame of item and similarity."""
         model = self._fitted()
-        found = self._nearest(self._comparison(model).turned(), model.catalogue.require(item), n)
+        found = self._nearest(self._comparison(model).turned, model.catalogue.require(item), n)
         columns: frames.Columns = {
             **frames.item_columns(model, found.columns),
             "similarity": found.values.astype(np.float64),
@@ -244,7 +235,7 @@ class Recommender:
         if of == "rating":
             reasons = _rater_of(model).reasons(int(audience.users[0]), number)
         else:
-            reasons = model.ranker.reasons(audience, [number])[0]
+            reasons = model.ranker.reasons(audience, np.array([number]))[0]
         return frames.frame(frames.reason_columns(model, reasons, audience.visitor), self.frames_)
 
     def find_item(self, item: Any) -> Any:
@@ -290,7 +281,7 @@ class Recommender:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `nearkin.load` opens. It holds the ratings and the users' ids."""
-        write_model(path, "Recommender", self.to_state())
+        write_model(path, "Recommender", self.to_state(), self)
 
     def to_state(self) -> State:
         options = {name: getattr(self, name) for name in OPTIONS}
@@ -318,6 +309,6 @@ def _reasons_in_words(model: Model, audience: Audience, lists: Lists) -> list[st
     scored = np.flatnonzero(lists.scores > 0)
     for rows in np.split(scored, np.flatnonzero(np.diff(lists.places[scored])) + 1) if len(scored) else []:
         one = audience._replace(users=audience.users[lists.places[rows[:1]]])
-        for row, reasons in zip(rows, model.ranker.reasons(one, lists.items[rows].tolist(), 10), strict=True):
+        for row, reasons in zip(rows, model.ranker.reasons(one, lists.items[rows], 10), strict=True):
             words[row] = frames.in_words(model, reasons)
     return words

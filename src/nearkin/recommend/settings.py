@@ -6,8 +6,11 @@ from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from nearkin.recommend.similarity import SIMILARITIES
 from nearkin.runtime.errors import InputError, suggestion
+from nearkin.search.space import is_auto
 
 METHODS = ("user", "item", "rp3beta", "ease", "svd")
 CENTERS = ("baseline", "user", "item", "mean", None)
@@ -67,7 +70,7 @@ def _written(settings: dict[str, Any]) -> dict[str, Any]:
 
 def fixed_settings(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """What a Recommender's options fix for ranking and for predicting."""
-    shared = {name: options[name] for name in ("method", *NEIGHBOURHOOD) if not _is_auto(options[name])}
+    shared = {name: options[name] for name in ("method", *NEIGHBOURHOOD) if not is_auto(options[name])}
     shared = {name: _checked(name, value) for name, value in shared.items()}
     method = shared.pop("method", None)
     if shared.get("center") == "mean":
@@ -81,10 +84,6 @@ def fixed_settings(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
     return ranking, predicting | _own(options, "predicting", Predicting)
 
 
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
 def _own(options: Mapping[str, Any], job: str, kind: Any) -> dict[str, Any]:
     given, known = options[job] or {}, [field.name for field in fields(kind)]
     if not isinstance(given, Mapping):
@@ -94,7 +93,7 @@ def _own(options: Mapping[str, Any], job: str, kind: Any) -> dict[str, Any]:
             raise InputError(f"There is no setting {name!r} for {job}. {suggestion(name, known)}")
         if name == "center" and value == "mean":
             raise InputError(f"In {job}, say whose mean to centre on: 'user' or 'item'.")
-    return {name: _checked(name, value) for name, value in given.items() if not _is_auto(value)}
+    return {name: _checked(name, value) for name, value in given.items() if not is_auto(value)}
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -128,3 +127,10 @@ def whole_number(name: str, value: Any, alternatives: str = "") -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
         raise InputError(f"{name} is {value!r}. Give a whole number from 1{alternatives}.")
     return int(value)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    """Only a plain seed will do, since a model file must hold it."""
+    if seed is not None and (not isinstance(seed, Integral) or seed < 0):
+        raise InputError(f"random_state is {seed!r}. Give a whole number, 0 or more, or None.")
+    return np.random.default_rng(None if seed is None else int(seed))

@@ -1,14 +1,14 @@
 """How alike two users or two items are: over whole vectors, or over the ratings that they share."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.recommend.sparse import (
+from nearkin.recommend.products import (
     EVERYONE,
-    ONES,
-    Rows,
     Scaling,
     as_rows,
     best_products,
@@ -17,6 +17,7 @@ from nearkin.recommend.sparse import (
     product_steps,
     run_evenly,
 )
+from nearkin.recommend.sparse import ONES, Rows
 from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.vectors import load, splat, store
 from nearkin.search.best import limit, offer
@@ -24,10 +25,13 @@ from nearkin.search.best import limit, offer
 SIMILARITIES = ("cosine", "pearson", "jaccard")
 COSINE, PEARSON, JACCARD = range(3)
 ANYONE = -1
+FEWEST_TO_FOCUS = 4
+COPY_STEPS = 4  # Copying and transposing an entry takes about as long as this many steps of comparing.
 FLAT = 1e-9  # A variance this small beside the sum of squares is rounding.
 
 
-class Comparison(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Comparison:
     """Compares the rows of a matrix with each other, or a visitor's with them."""
 
     rows: Rows
@@ -37,8 +41,35 @@ class Comparison(NamedTuple):
     co_rated: bool
     padding: int = 0  # Empty columns that Pearson counts besides the real ones.
 
+    @cached_property
     def turned(self) -> "Comparison":
-        return self._replace(rows=self.columns, columns=self.rows)
+        return replace(self, rows=self.columns, columns=self.rows)
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return self.rows.sizes
+
+    @cached_property
+    def _own_terms(self) -> np.ndarray:
+        return Scaling.table(*self._terms(self.rows, 0))
+
+    def focused(self, anchors: np.ndarray, others: np.ndarray) -> tuple["Comparison", np.ndarray]:
+        """A comparison that gives these pairs the same neighbours, and the anchors' numbers in it.
+
+        Where many anchors share few others, as when one user is asked about many items, most rows can be
+        nobody's neighbour, and leaving them out pays.
+        """
+        if len(anchors) < FEWEST_TO_FOCUS:
+            return self, anchors
+        asked, others = np.unique(anchors), np.unique(others)
+        if self.columns.sizes_of(others).sum() + len(asked) > self.rows.height / 4:
+            return self, anchors
+        needed = np.union1d(asked, self.columns.picked(self.columns.columns, others))
+        copying = COPY_STEPS * self.rows.sizes_of(needed).sum() + self.rows.width
+        if copying > product_steps(self.rows.take(asked), self.columns).sum():
+            return self, anchors
+        rows = self.rows.take(needed)
+        return replace(self, rows=rows, columns=rows.transposed()), np.searchsorted(needed, anchors)
 
     def nearest(self, queries: Rows, own: np.ndarray, k: int, n_jobs: int | None) -> Rows:
         """For each query, the k rows of highest positive similarity apart from its `own`, highest first."""
@@ -49,9 +80,8 @@ class Comparison(NamedTuple):
         columns = self.columns
         if self.similarity == "jaccard":
             queries, columns = queries.holding(ONES), columns.holding(ONES)
-        scaling = Scaling.of(
-            self._terms(queries, self.shrinkage), self._terms(self.rows, 0), -(self.similarity == "jaccard")
-        )
+        slope = np.float32(-(self.similarity == "jaccard"))
+        scaling = Scaling(Scaling.table(*self._terms(queries, self.shrinkage)), self._own_terms, slope)
         return best_products(queries, columns, k, scaling=scaling, own=own, n_jobs=n_jobs)
 
     def _terms(self, rows: Rows, shrinkage: float) -> tuple[Any, Any, Any]:
@@ -78,7 +108,7 @@ class Comparison(NamedTuple):
         """
         order = np.argsort(anchors, kind="stable")
         needed, ranks = np.unique(anchors[order], return_inverse=True)
-        k = min(k, int(self.columns.sizes.max()))
+        k = min(k, int(self.columns.sizes_of(others).max(initial=0)))
         queries = self.rows if len(needed) == self.rows.height else self.rows.take(needed)
         reduced = np.concatenate(self._co_rated(queries, needed, ranks, others[order], k, reduce, n_jobs))
         results = np.empty_like(reduced)
@@ -98,7 +128,7 @@ class Comparison(NamedTuple):
         """Similarities are never stored: each anchor's are worked out once, for all of its pairs."""
         columns, width, k = self.columns, self.columns.width, max(1, min(k, self.columns.width))
         kind, steps = SIMILARITIES.index(self.similarity), product_steps(queries, columns)
-        measure = _Measure(kind, float(self.shrinkage), self.rows.sizes, _POWERS)
+        measure = _Measure(kind, float(self.shrinkage), self._sizes, _POWERS)
         pairs = _Pairs(anchors.astype(np.int64), others.astype(np.int64), own.astype(np.int64), steps)
 
         def work(start: int, stop: int) -> Any:
@@ -111,8 +141,10 @@ class Comparison(NamedTuple):
             _rank_co_rated(queries, columns, measure, pairs, start, *scratch, EVERYONE, best)
             return reduce(as_rows(best, width))
 
-        firsts = np.diff(anchors, prepend=-1) > 0
-        return run_evenly(work, firsts * steps[anchors] + 30 * k + columns.sizes[others], n_jobs, "Comparing")
+        costs = steps[anchors]
+        costs[1:] *= anchors[1:] != anchors[:-1]
+        costs += 30 * k + columns.sizes_of(others) * (others != ANYONE)
+        return run_evenly(work, costs, n_jobs, "Comparing")
 
 
 class _Measure(NamedTuple):

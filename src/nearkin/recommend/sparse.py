@@ -1,22 +1,12 @@
-"""Sparse rows as kernels take them, and the best entries of a product of two such matrices."""
+"""Sparse rows as kernels take them."""
 
-from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.runtime.kernels import helper, kernel
-from nearkin.runtime.threads import each
-from nearkin.runtime.vectors import bits, lane, load, lowest_bit, prefetch, splat, store
-from nearkin.search.best import ALL_ALLOWED, NO_COPIES, VACANT, Best, Source, limit, offer
+from nearkin.runtime.kernels import kernel
 
-LANES = 16
-CHUNK_STEPS = 8_000_000  # Inner steps in one call of a kernel: about a hundredth of a second.
 PART = 1 << 20
-AHEAD = 4  # Rows are fetched this many turns before their use.
-TINY = float(np.finfo(np.float32).tiny)
-EVERYONE = Source(0, 0, ALL_ALLOWED, NO_COPIES)
 ONES = np.empty(0, np.float32)
 
 
@@ -42,11 +32,14 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, sizes: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int) -> "Rows":
-        starts = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+        starts = np.zeros(len(sizes) + 1, np.int64)
+        sizes.cumsum(out=starts[1:])
         return cls(starts, columns.astype(np.int32, copy=False), values.astype(np.float32, copy=False), width)
 
     @classmethod
     def stacked(cls, parts: list["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
         pieces = zip(*((part.sizes, part.columns, part.values) for part in parts), strict=True)
         sizes, columns, values = map(np.concatenate, pieces)
         return cls.of(sizes, columns, values, parts[0].width)
@@ -57,7 +50,10 @@ class Rows(NamedTuple):
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
+
+    def sizes_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.starts[rows + 1] - self.starts[rows]
 
     @property
     def numbers(self) -> np.ndarray:
@@ -84,10 +80,11 @@ class Rows(NamedTuple):
         """Each column's total of `values`, which has one number an entry or is ONES."""
         return tally(self.columns, values, self.width)
 
-    def places(self, rows: np.ndarray) -> np.ndarray:
-        """Where the entries of `rows` are."""
-        sizes = self.starts[rows + 1] - self.starts[rows]
-        return np.arange(sizes.sum()) + np.repeat(self.starts[rows] - (np.cumsum(sizes) - sizes), sizes)
+    def picked(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Of `values`, which has one number an entry, those of some rows."""
+        result = np.empty(self.sizes_of(rows).sum(), values.dtype)
+        _copy_rows(self.starts, rows.astype(np.int64, copy=False), values, result)
+        return result
 
     def find(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Where the entry of each pair of a row and a column is, or -1. Columns must ascend."""
@@ -102,15 +99,9 @@ class Rows(NamedTuple):
             (low < self.starts[rows + 1]) & (self.columns.take(low, mode="clip") == columns), low, -1
         )
 
-    def column(self, column: int, rows: np.ndarray) -> np.ndarray:
-        """The values of one column in some rows, with 0 where there is no entry."""
-        part = self.take(rows)
-        return part.sums(part.numbers * (part.columns == column))
-
     def take(self, rows: np.ndarray) -> "Rows":
-        at = self.places(rows)
-        values = self.values[at] if len(self.values) else ONES
-        return Rows.of(self.starts[rows + 1] - self.starts[rows], self.columns[at], values, self.width)
+        values = self.picked(self.values, rows) if len(self.values) else ONES
+        return Rows.of(self.sizes_of(rows), self.picked(self.columns, rows), values, self.width)
 
     def keeping(self, mask: np.ndarray) -> "Rows":
         values = self.values[mask] if len(self.values) else ONES
@@ -137,6 +128,15 @@ class Rows(NamedTuple):
 
 
 @kernel
+def _copy_rows(starts: np.ndarray, rows: np.ndarray, values: np.ndarray, result: np.ndarray) -> None:
+    to = np.uint64(0)
+    for row in rows:
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            result[to] = values[at]
+            to += np.uint64(1)
+
+
+@kernel
 def _transpose(rows: Any, turned: Any) -> None:
     for column in rows.columns:
         turned.starts[column + 1] += 1
@@ -152,182 +152,3 @@ def _transpose(rows: Any, turned: Any) -> None:
             turned.columns[to] = row
             if len(rows.values):
                 turned.values[to] = rows.values[at]
-
-
-def run_evenly(
-    work: Callable[[int, int], Any], steps: np.ndarray, n_jobs: int | None, label: str
-) -> list[Any]:
-    """`work(start, stop)` for runs of rows that take about as long as each other, given each row's steps."""
-    done = np.cumsum(steps) // CHUNK_STEPS
-    cuts = [0, *(np.flatnonzero(np.diff(done)) + 1).tolist(), len(steps)]
-    return each(lambda span: work(*span), list(pairwise(cuts)), n_jobs, label)
-
-
-def product_steps(left: Rows, right: Rows) -> np.ndarray:
-    """The multiplications that each row of `left @ right` takes."""
-    steps = np.zeros(left.height, np.int64)
-    _count_steps(left, right, steps)
-    return steps
-
-
-@kernel
-def _count_steps(left: Any, right: Any, steps: np.ndarray) -> None:
-    for row in range(len(steps)):
-        for middle in left.columns[left.starts[row] : left.starts[row + 1]]:
-            steps[row] += right.starts[middle + 1] - right.starts[middle]
-
-
-def no_lists(k: int, own: np.ndarray) -> Best:
-    """Empty lists that take positive scores only. `Best` keeps the smallest, so scores go in negated."""
-    return Best.vacant(k, -TINY, own)
-
-
-def as_rows(best: Best, width: int) -> Rows:
-    found = best.rows[:, : best.k] != VACANT
-    return Rows.of(found.sum(1), best.rows[:, : best.k][found], -best.distances[:, : best.k][found], width)
-
-
-class Scaling(NamedTuple):
-    """Turns the product p of a row and a column into (p - shift·shift) / (norm·norm + size + size + slope·p).
-
-    Each array is [shift, norm, size] by rows or columns. Cosine, Pearson and Jaccard are all of this form.
-    """
-
-    rows: np.ndarray
-    columns: np.ndarray
-    slope: np.float32
-
-    @classmethod
-    def of(cls, rows: tuple[Any, ...], columns: tuple[Any, ...], slope: float = 0.0) -> "Scaling":
-        def table(terms: tuple[Any, ...]) -> np.ndarray:
-            count = max(map(np.size, terms))
-            padded = np.ones((3, count + LANES), np.float32)
-            padded[:, :count] = np.broadcast_arrays(*map(np.atleast_1d, terms))
-            return padded
-
-        return cls(table(rows), table(columns), np.float32(slope))
-
-
-UNSCALED = Scaling(np.empty((3, 0), np.float32), np.empty((3, 0), np.float32), np.float32(0))
-
-
-def best_products(
-    left: Rows,
-    right: Rows,
-    k: int,
-    *,
-    scaling: Scaling = UNSCALED,
-    own: np.ndarray | None = None,
-    barred: Rows | None = None,
-    allowed: np.ndarray = ALL_ALLOWED,
-    n_jobs: int | None = None,
-    label: str = "Comparing",
-) -> Rows:
-    """The k highest positive entries in each row of `left @ right`, highest first, ties to the lower column.
-
-    A row never gets its `own` column, its columns in `barred`, or one that is not `allowed`.
-    """
-    k = max(1, min(k, right.width))
-    own = np.full(left.height, -1) if own is None else own.astype(np.int64)
-    barred = left._replace(starts=np.zeros_like(left.starts)) if barred is None else barred
-    steps, source = product_steps(left, right), EVERYONE._replace(allowed=allowed)
-
-    def work(start: int, stop: int) -> Rows:
-        best, sums = no_lists(k, own[start:stop]), np.zeros(right.width + LANES, np.float32)
-        _best_products(left, right, scaling, barred, source, steps, start, sums, best)
-        return as_rows(best, right.width)
-
-    sweeps = np.minimum(steps, right.width // 4)
-    return Rows.stacked(run_evenly(work, steps + sweeps + 50 * k, n_jobs, label))
-
-
-def products(left: Rows, right: Rows, n_jobs: int | None = None) -> np.ndarray:
-    """`left @ right` as a dense array."""
-    out = np.zeros((left.height, right.width), np.float32)
-    steps = product_steps(left, right) + right.width
-    run_evenly(lambda start, stop: _products(left, right, start, stop, out), steps, n_jobs, "Comparing")
-    return out
-
-
-@kernel
-def _products(left: Any, right: Any, start: int, stop: int, out: np.ndarray) -> None:
-    for row in range(start, stop):
-        _add_row(left, right, row, out[row])
-
-
-@helper
-def fetch_ahead(left: Any, right: Any, at: int) -> None:
-    """The rows of `right` are visited in no order that the CPU could foresee."""
-    if at + 2 * AHEAD < len(left.columns):
-        prefetch(right.starts, left.columns[at + 2 * AHEAD])
-        first = right.starts[np.uint32(left.columns[at + AHEAD])]
-        for line in range(4):
-            prefetch(right.columns, first + LANES * line)
-        if len(right.values):
-            for line in range(4):
-                prefetch(right.values, first + LANES * line)
-
-
-@helper
-def _add_row(left: Any, right: Any, row: int, sums: np.ndarray) -> None:
-    # Unsigned indices spare Numba's test for negative ones.
-    for at in range(left.starts[row], left.starts[row + 1]):
-        fetch_ahead(left, right, at)
-        middle = left.columns[at]
-        factor = left.values[at] if len(left.values) else np.float32(1)
-        first, end = np.uint64(right.starts[middle]), np.uint64(right.starts[middle + 1])
-        if len(right.values):
-            for entry in range(first, end):
-                sums[np.uint32(right.columns[entry])] += factor * right.values[entry]
-        else:
-            for entry in range(first, end):
-                sums[np.uint32(right.columns[entry])] += factor
-
-
-@helper
-def _take_block(scaling: Any, row: int, source: Any, block: int, sums: np.ndarray, best: Any, q: int) -> None:
-    """Offer the sums of LANES columns, and clear them for the next row."""
-    scores = load(sums, block, LANES)
-    store(sums, block, splat(np.float32(0), LANES))
-    positive = scores > 0.0
-    stride = scaling.columns.shape[1]
-    if stride:
-        shifts, norms = load(scaling.columns, block, LANES), load(scaling.columns, stride + block, LANES)
-        sizes = load(scaling.columns, 2 * stride + block, LANES) + scaling.rows[2, row]
-        below = norms * scaling.rows[1, row] + sizes + scores * scaling.slope
-        scores = (scores - shifts * scaling.rows[0, row]) / below
-    hopeful = bits(positive & (scores >= -limit(best, q)))
-    while hopeful:
-        place = lowest_bit(hopeful)
-        offer(best, q, source, block + place, -np.float64(lane(scores, place)))
-        hopeful &= hopeful - 1
-
-
-@kernel
-def _best_products(
-    left: Any,
-    right: Any,
-    scaling: Any,
-    barred: Any,
-    source: Any,
-    steps: np.ndarray,
-    start: int,
-    sums: np.ndarray,
-    best: Any,
-) -> None:
-    """Invariant: `sums` is all zero between rows."""
-    for q in range(len(best.filled)):
-        row = start + q
-        _add_row(left, right, row, sums)
-        for at in range(barred.starts[row], barred.starts[row + 1]):
-            sums[np.uint32(barred.columns[at])] = 0
-        if steps[row] * 2 * LANES > right.width:
-            for block in range(0, right.width, LANES):
-                _take_block(scaling, row, source, block, sums, best, q)
-            continue
-        # In a wide catalogue, retracing the row's steps beats sweeping every column.
-        for at in range(left.starts[row], left.starts[row + 1]):
-            middle = left.columns[at]
-            for entry in range(right.starts[middle], right.starts[middle + 1]):
-                if sums[right.columns[entry]] != 0:
-                    _take_block(scaling, row, source, right.columns[entry] & -LANES, sums, best, q)

@@ -160,9 +160,8 @@ def choose_ranking(sample: Sample, fixed: dict[str, Any], n_jobs: int | None) ->
 def choose_predicting(sample: Sample, fixed: dict[str, Any], n_jobs: int | None) -> tuple[Predicting, Trials]:
     data, rng, fixed = sample.data, sample.rng, dict(fixed)
     if fixed.get("center", "") is None or fixed.keys() >= {*NEIGHBOURHOOD, "item_share"}:
-        fixed.setdefault(
-            "damping", 0.0
-        )  # The textbook has none, and without a centre it would pull towards 0.
+        # The textbook has no damping, and without a centre it would pull towards 0.
+        fixed.setdefault("damping", 0.0)
     if fixed.keys() & {"similarity", "n_neighbors"} or fixed.get("center", "") is None:
         fixed.setdefault("solved_share", 0.0)
     if not _can_compare_users(data):
@@ -214,10 +213,10 @@ class _RatingTrial:
 
     def _sums(self, similarity: str, shrinkage: float) -> np.ndarray:
         """`neighbour_sums` among items, then among users."""
-        users = self.rater.users._replace(similarity=similarity, shrinkage=shrinkage)
+        users = replace(self.rater.users, similarity=similarity, shrinkage=shrinkage)
         sums = np.zeros((2, len(self.rest), len(self.ks), 2))
         if self.rater.setting.item_share:
-            sums[0] = neighbour_sums(users.turned(), self.items, self.users, self.ks, self.n_jobs)
+            sums[0] = neighbour_sums(users.turned, self.items, self.users, self.ks, self.n_jobs)
         if self.rater.setting.user_share:
             sums[1] = neighbour_sums(users, self.users, self.items, self.ks, self.n_jobs)
         return sums
