@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 
 from nearkin.runtime.errors import InputError
-from nearkin.tables import delimited, limits, read_cells, read_lines, read_table, write_table
+from nearkin.tables import delimited, limits, read_cells, read_lines, read_table, sources, write_table
 from tests.tables.forms import DATE_LAYOUTS, FORMS, GAPS, NUMBER_DRESSES, NUMBER_MARKS, spelled
 
 CLEAN = "name,age,city\nJosé,31,Zürich\nAnn,45,Leeds\nBob,27,Leeds\n"
@@ -26,10 +26,12 @@ def saved(tmp_path):
     return save
 
 
-@pytest.fixture(params=["csv module", "in bulk"])
+@pytest.fixture(params=["csv module", "in bulk", "csv module, by the line", "in bulk, by the line"])
 def either_splitter(request, monkeypatch):
-    if request.param == "in bulk":
-        monkeypatch.setattr(delimited, "BULK_BYTES", 0)
+    if "in bulk" in request.param:
+        monkeypatch.setattr(delimited, "BULK_LETTERS", 0)
+    if "by the line" in request.param:
+        monkeypatch.setattr(sources, "BLOCK_LETTERS", 1)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -76,7 +78,7 @@ def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path):
         read_table(tmp_path / "book.xlsx", sheet="dta")
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_table_in_a_random_style_reads_back(saved, either_splitter, seed):
     rng = random.Random(seed)
     days = [date(2020, 1, 25)] + [date(2020, 1, 1) + timedelta(rng.randrange(900)) for _ in range(24)]

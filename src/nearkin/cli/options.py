@@ -12,6 +12,8 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     import polars as pl
 
+    from nearkin.tables import Batches, Shelf
+
 TableFile = Annotated[
     Path, Argument(help="A CSV, TSV, xlsx, Parquet or JSON Lines file; - is standard input.")
 ]
@@ -74,12 +76,13 @@ class Reading:
     def cells(self, path: Path) -> "pl.DataFrame":
         from nearkin.tables import read_cells
 
-        header = "auto" if self.header is None else self.header
-        return read_cells(
-            path,
-            header=header,
-            separator=self.separator,
-            encoding=self.encoding,
-            sheet=self.sheet,
-            ragged=self.ragged,
-        )
+        return read_cells(path, **self._layout())
+
+    def batches(self, path: Path, shelf: "Shelf") -> "Batches":
+        from nearkin.tables import read_batches
+
+        return read_batches(path, shelf, **self._layout())
+
+    def _layout(self) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in ("separator", "encoding", "sheet", "ragged")}
+        return {"header": "auto" if self.header is None else self.header, **given}

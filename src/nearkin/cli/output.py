@@ -69,7 +69,7 @@ def check_page(output: Path, *inputs: Path) -> None:
 
 def table_writer(output: Path | None, as_json: bool, *inputs: Path) -> Callable[[Any], None]:
     """Check where a table is to go, before any work is done, and return the function that sends it there."""
-    from nearkin.tables import write_table
+    from nearkin.tables.writing import output_kind, write_table
 
     path = None if output == Path("-") else output
     if path is not None:
@@ -78,7 +78,8 @@ def table_writer(output: Path | None, as_json: bool, *inputs: Path) -> Callable[
                 "--json prints to standard output. For a file, drop it and end the name in .json."
             )
         check_output(path, *inputs)
-    return lambda table: print(table.write_json()) if as_json else write_table(table, path)
+        output_kind(path)
+    return lambda table: write_table(table, path, as_json=as_json)
 
 
 class Notes(logging.Handler):

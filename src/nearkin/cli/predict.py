@@ -1,5 +1,6 @@
 """`nearkin predict`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,12 +11,12 @@ import nearkin
 from nearkin.cli.options import AsJson, ModelFile, Reading, TableFile, TableOutput, with_option_groups
 from nearkin.cli.output import say, table_writer, working
 from nearkin.runtime.errors import InputError
-from nearkin.runtime.progress import note
+from nearkin.runtime.progress import note, task
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from nearkin.tables import Cells
+    from nearkin.tables import Batches, Cells, Conventions
 
 
 @dataclass
@@ -42,32 +43,66 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Add a column of predictions, or of clusters, to a table."""
-    from nearkin.tables import Conventions
+    from nearkin.tables import Conventions, Shelf
 
     write, predictor = table_writer(output, as_json, model, table), nearkin.load(model)
-    if hasattr(predictor, "labels_"):
+    _check_extras(predictor, model, extras)
+    if hasattr(predictor, "labels_") and not _reads_columns(predictor):
         from nearkin.cli.clustering import assigned
 
-        if extras != Extras():
-            raise InputError(
-                f"{model} gives clusters alone. Drop --probabilities, --interval and --neighbors."
-            )
         write(assigned(predictor, table, reading))
         return
-    require_predictor(predictor, model)
-    if extras.probabilities and predictor.numeric:
-        raise InputError(f"{model} predicts a number, which has no probabilities. Drop --probabilities.")
-    if extras.interval is not None and not predictor.numeric:
-        raise InputError(f"{model} predicts a label, which has no interval. Use --probabilities.")
-    with working():
-        rows = reading.cells(table)
-        cells = predictor.schema_.read(rows, conventions=Conventions(reading.decimal, reading.day_first))
-        answers = _answers(predictor, cells, extras)
-    write(beside(rows, answers))
-    if unusual := answers["unusual"].sum():
-        say(f"{unusual:,} of {rows.height:,} rows are unlike the training data. nearkin explain says how.")
+    count = unusual = 0
+
+    def scored(batches: "Batches") -> Iterator["pl.DataFrame"]:
+        nonlocal count, unusual
+        read = _cells(predictor.schema_, batches, Conventions(reading.decimal, reading.day_first))
+        with task("Predicting", len(batches)) as advance:
+            for rows, cells in zip(batches, read, strict=True):
+                answers = _answers(predictor, cells, extras)
+                count += rows.height
+                unusual += int(answers["unusual"].sum()) if "unusual" in answers else 0
+                yield beside(rows, answers)
+                advance(1)
+
+    # Nothing is written until every row is answered, since the last one can still be a mistake.
+    with Shelf(on_disk=True) as shelf:
+        with working():
+            results = shelf.keep(scored(reading.batches(table, shelf)))
+        write(results)
+    if unusual:
+        say(f"{unusual:,} of {count:,} rows are unlike the training data. nearkin explain says how.")
     if output not in (None, Path("-")):
-        say(f"Wrote {rows.height:,} prediction{'s' * (rows.height != 1)} to {output}.")
+        say(f"Wrote {count:,} prediction{'s' * (count != 1)} to {output}.")
+
+
+def _check_extras(model: Any, path: Path, extras: Extras) -> None:
+    if hasattr(model, "labels_"):
+        if extras != Extras():
+            raise InputError(
+                f"{path} gives clusters alone. Drop --probabilities, --interval and --neighbors."
+            )
+        return
+    require_predictor(model, path)
+    if extras.probabilities and model.numeric:
+        raise InputError(f"{path} predicts a number, which has no probabilities. Drop --probabilities.")
+    if extras.interval is not None and not model.numeric:
+        raise InputError(f"{path} predicts a label, which has no interval. Use --probabilities.")
+
+
+def _reads_columns(clusterer: Any) -> bool:
+    """Whether new rows come as a table, and not as a list of strings or a matrix of distances."""
+    from nearkin.search.space import STRING_METRICS
+
+    return clusterer.subjects_.is_table and clusterer.metric not in STRING_METRICS
+
+
+def _cells(schema: Any, batches: "Batches", conventions: "Conventions") -> Iterator[Any]:
+    from nearkin.tables import Schema
+
+    if isinstance(schema, Schema):
+        return schema.read_batches(batches, conventions=conventions)
+    return map(schema.read, batches)  # The columns of a sparse matrix, which have no conventions.
 
 
 def load_predictor(path: Path) -> Any:
@@ -89,6 +124,8 @@ def _answers(predictor: Any, cells: "Cells", extras: Extras) -> "pl.DataFrame":
 
     from nearkin.predict.listing import nearest_columns
 
+    if hasattr(predictor, "labels_"):
+        return pl.DataFrame({"cluster": predictor.predict(cells)})
     columns: dict[str, Any]
     if predictor.numeric:
         columns = {"prediction": predictor.predict(cells)}

@@ -1,9 +1,10 @@
 """Reading files, deciding what columns mean, and turning a table into points."""
 
+from nearkin.tables.batches import Batches, Shelf
 from nearkin.tables.cells import GAP, UNSEEN, Cells
 from nearkin.tables.columns import Column, Columns
 from nearkin.tables.encoder import Encoder
-from nearkin.tables.files import read_cells, read_lines, read_table
+from nearkin.tables.files import read_batches, read_cells, read_lines, read_table
 from nearkin.tables.inputs import find_column, like_input, take_rows
 from nearkin.tables.scales import SCALES
 from nearkin.tables.schema import Schema
@@ -15,15 +16,18 @@ __all__ = [
     "GAP",
     "SCALES",
     "UNSEEN",
+    "Batches",
     "Cells",
     "Column",
     "Columns",
     "Conventions",
     "Encoder",
     "Schema",
+    "Shelf",
     "Target",
     "find_column",
     "like_input",
+    "read_batches",
     "read_cells",
     "read_lines",
     "read_table",

@@ -1,12 +1,13 @@
 """Find the table among a file's rows: its header, and the rows around and inside it that are no data."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
+from nearkin.tables.batches import Batches, Shelf
 from nearkin.tables.inputs import placeholder
 from nearkin.tables.limits import check_columns
 from nearkin.tables.spelling import GAP_WORDS, fold, parse_date, parse_number
@@ -137,41 +138,57 @@ def _number(cell: str) -> float:
     return float("nan") if reading is None else reading.sides[reading.only_side or 0]
 
 
-def tidy(body: "pl.DataFrame", header: list[str] | None) -> "pl.DataFrame":
+def tidy(bodies: Iterable["pl.DataFrame"], header: list[str] | None, shelf: Shelf) -> Batches:
     """Name the columns, and drop blank rows, repeated headers, a row of totals and empty nameless columns."""
     import polars as pl
 
-    given = [*(header or []), *[""] * body.width][: body.width]
-    columns = body.get_columns()
-    kept = [j for j, column in enumerate(columns) if given[j] or column.count()]
-    if not kept:
+    given = dict(enumerate(header or []))
+    used: set[int] = set()
+
+    def data_rows(body: pl.DataFrame) -> pl.DataFrame:
+        gaps = [column.null_count() for column in body.get_columns()]
+        used.update(j for j, count in enumerate(gaps) if given.get(j) or count < body.height)
+        if all(gaps):
+            body = body.filter(pl.any_horizontal(pl.all().is_not_null()))
+        return _without_headers(body, header or [])
+
+    batches = shelf.keep(map(data_rows, bodies))
+    if not (kept := sorted(used)):
         raise InputError("it is empty.")
-    body = pl.DataFrame(
-        dict(zip(_distinct_names([given[j] for j in kept]), (columns[j] for j in kept), strict=True))
+    names = _distinct_names([given.get(j, "") for j in kept])
+    return _without_totals(
+        batches.map(lambda body: pl.DataFrame(dict(zip(names, map(body.to_series, kept), strict=True))))
     )
-    columns = body.get_columns()
-    if all(column.has_nulls() for column in columns):
-        body = body.filter(pl.any_horizontal(pl.all().is_not_null()))
-    named = [(column.name, given[j]) for column, j in zip(columns, kept, strict=True) if given[j]]
-    if len(named) > 1 and all(body[name].dtype == pl.String for name, _ in named[:_JUDGED_COLUMNS]):
-        suspects = (body[named[0][0]].str.len_chars() == len(named[0][1])).arg_true()
-        for name, title in named[:_JUDGED_COLUMNS]:
-            cells = body[name].gather(suspects)
-            suspects = suspects.filter(cells.str.contains(f"(?i)^{pl.escape_regex(title)}$"))
-        if len(suspects):
-            body = body.filter(~pl.int_range(pl.len()).is_in(suspects.implode()))
-    return _without_totals(body)
 
 
-def _without_totals(body: "pl.DataFrame") -> "pl.DataFrame":
-    if body.height < 3 or body.width < 2:
+def _without_headers(body: "pl.DataFrame", header: list[str]) -> "pl.DataFrame":
+    import polars as pl
+
+    named = [(cells, title) for cells, title in zip(body, header, strict=False) if title][:_JUDGED_COLUMNS]
+    if len(named) < 2 or any(cells.dtype != pl.String for cells, _ in named):
         return body
-    label, *rest = body.row(-1)
+    suspects = (named[0][0].str.len_chars() == len(named[0][1])).arg_true()
+    for cells, title in named:
+        suspects = suspects.filter(cells.gather(suspects).str.contains(f"(?i)^{pl.escape_regex(title)}$"))
+        if not len(suspects):
+            return body
+    return body.filter(~pl.int_range(pl.len()).is_in(suspects.implode()))
+
+
+def _without_totals(batches: Batches) -> Batches:
+    last = batches.last()
+    label, *rest = last.row(-1) if last.height else [None]
     is_total = isinstance(label, str) and fold(label).rstrip(":") in _TOTALS
-    if is_total and all(_is_value(str(cell)) for cell in rest) and (body.to_series() == label).sum() == 1:
+    if (
+        is_total
+        and rest
+        and all(_is_value(str(cell)) for cell in rest)
+        and batches.head(3).height == 3
+        and sum((body.to_series() == label).sum() for body in batches) == 1
+    ):
         note(f"Left out the last row, {label!r}, which sums up the others.")
-        return body.head(-1)
-    return body
+        return batches.without_last_row()
+    return batches
 
 
 def _distinct_names(given: list[str]) -> list[str]:

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.runtime.errors import InputError
 from nearkin.runtime.threads import each
 from nearkin.tables.cells import GAP
 from nearkin.tables.columns import Column, counted
 from nearkin.tables.identifiers import is_key_name, why_numbers_name_rows, why_text_names_rows
 from nearkin.tables.inputs import Raw, Table, distinct, is_text
-from nearkin.tables.readers import Doubt, Strays, ValueReader, commonest_spellings, reader_for
+from nearkin.tables.readers import Strays, ValueReader, commonest_spellings, reader_for
 from nearkin.tables.spelling import GAP_WORDS, POINT, SURE_GAPS, TRUTH, Conventions
-from nearkin.tables.survey import SETTLING, Survey, settle, survey
+from nearkin.tables.survey import Survey, settle, survey
 
 CODE_WIDTH = (
     5  # Zero-padded numbers this wide are codes, such as postcodes; narrower ones are months or hours.
@@ -72,13 +71,7 @@ def read_values(column: Column, raw: Raw, found: Survey, strays: Strays) -> np.n
     if found.plain is not None and (column.side == POINT or not found.evidence):
         values = found.plain if found.plain.flags.writeable else found.plain.copy()
     else:
-        try:
-            values = ValueReader(column.kind, column.side, column.unit, surveyed=True).column(raw)
-        except Doubt as doubt:
-            either, remedy = SETTLING[column.kind]
-            raise InputError(
-                f"In column {column.name!r}, {doubt.args[0]!r} can be read {either}. {remedy}"
-            ) from None
+        values = ValueReader(column, surveyed=True).column(raw)
     strays.clear(values, column, raw)
     return values
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
 from nearkin.tables.cells import GAP, UNSEEN
 from nearkin.tables.columns import Column, counted
@@ -30,7 +31,7 @@ from nearkin.tables.spelling import (
     days_since_1970,
     is_null,
 )
-from nearkin.tables.survey import NUMBER_TYPES, same_unit
+from nearkin.tables.survey import NUMBER_TYPES, SETTLING, same_unit
 
 STRAY = math.inf  # Marks a cell that is neither a value nor a gap, until it is counted and made a gap.
 
@@ -47,7 +48,9 @@ class Strays:
 
     def clear(self, values: np.ndarray, column: Column, raw: Raw) -> None:
         if (stray := np.isinf(values)).any():
-            self.found[column.name] = int(stray.sum()), column.kind, str(raw[int(stray.argmax())])[:40]
+            first = 0, column.kind, str(raw[int(stray.argmax())])[:40]
+            count, kind, example = self.found.get(column.name, first)
+            self.found[column.name] = count + int(stray.sum()), kind, example
             values[stray] = np.nan
 
     def describe(self) -> list[str]:
@@ -142,9 +145,9 @@ class ValueReader(Reader):
 
     dtype = np.float64
 
-    def __init__(self, kind: str, side: int | None, unit: str, *, surveyed: bool) -> None:
-        self.kind, self.side, self.unit, self.surveyed = kind, side, unit, surveyed
-        self.parse = PARSERS[kind]
+    def __init__(self, column: Column, *, surveyed: bool) -> None:
+        self.name, self.kind, self.side, self.unit = column.name, column.kind, column.side, column.unit
+        self.surveyed, self.parse = surveyed, PARSERS[column.kind]
 
     def cell(self, value: Any) -> float:
         if isinstance(value, str):
@@ -179,7 +182,8 @@ class ValueReader(Reader):
         if not same_unit(reading.unit, self.unit):
             return STRAY
         if value == value:  # Only a sampled survey can have missed an ambiguous cell.
-            raise Doubt(text)
+            either, remedy = SETTLING[self.kind]
+            raise InputError(f"In column {self.name!r}, {text!r} can be read {either}. {remedy}")
         return reading.sides[1 - side]
 
     def column(self, raw: Raw) -> np.ndarray:
@@ -252,7 +256,7 @@ class ValueReader(Reader):
 
 def reader_for(column: Column) -> Reader:
     if column.kind in PARSERS:
-        return ValueReader(column.kind, column.side, column.unit, surveyed=False)
+        return ValueReader(column, surveyed=False)
     if column.kind in ("boolean", "category"):
         return CategoryReader(column)
     return IdentifierReader(column) if column.kind == "identifier" else Reader()

@@ -1,32 +1,33 @@
 """Read a new table whose numbers or dates are not spelled as they were in training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
 from nearkin.tables.columns import Column
 from nearkin.tables.inputs import Raw
-from nearkin.tables.learning import read_values
-from nearkin.tables.readers import Strays
+from nearkin.tables.readers import Reader, Strays, ValueReader
 from nearkin.tables.spelling import Conventions
-from nearkin.tables.survey import Survey, settle, survey
+from nearkin.tables.survey import RunningSurvey, Survey, settle, survey
 
 _STYLES = {"number": ("a decimal point", "a decimal comma"), "date": ("the month first", "the day first")}
 _MULTIPLIERS = ("k", "K", "M", "mn", "bn", "B")
 
 
-def read_respelled(
-    columns: Sequence[Column], raws: Sequence[Raw], conventions: Conventions, strays: Strays
-) -> list[np.ndarray]:
-    """The values of the number and date columns.
+def respelled_readers(
+    columns: Sequence[Column], parts: Iterable[Sequence[Raw]], conventions: Conventions
+) -> list[Reader]:
+    """Readers for the number and date columns of a table, given those columns in each of its parts.
 
     Ambiguous cells follow training. If other cells contradict training, then the table is read only
     when it has no ambiguous cell of that kind, so that no reading rests on a guess.
     """
-    surveys = [survey(raw, [column.kind], thorough=True) for column, raw in zip(columns, raws, strict=True)]
+    running = [RunningSurvey(column.kind) for column in columns]
+    for raws in parts:
+        for each, raw in zip(running, raws, strict=True):
+            each.add(raw)
+    surveys = [each.result() for each in running]
     sides = [column.side if conventions.side(column.kind) is None else None for column in columns]
     for kind in _STYLES:
         bound = [
@@ -41,14 +42,11 @@ def read_respelled(
         for column, found, side in zip(columns, surveys, sides, strict=True)
     ]
     return [
-        read_values(
-            replace(column, side=settled if side is None else side, unit=_unit(column, found)),
-            raw,
-            found,
-            strays,
+        ValueReader(
+            replace(column, side=settled if side is None else side, unit=_unit(column, found)), surveyed=True
         )
-        for column, raw, found, side, settled in zip(
-            columns, raws, surveys, sides, settle(named, conventions), strict=True
+        for column, found, side, settled in zip(
+            columns, surveys, sides, settle(named, conventions), strict=True
         )
     ]
 

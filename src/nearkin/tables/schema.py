@@ -1,7 +1,7 @@
 """The schema: what each column of the training table means, and the reading of any table by it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,13 +10,14 @@ import numpy as np
 
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.storage import State
+from nearkin.tables.batches import Batches
 from nearkin.tables.cells import Cells
 from nearkin.tables.columns import HOMES, Column, Columns, counted
 from nearkin.tables.identifiers import is_key_name
 from nearkin.tables.inputs import Table, as_table, column_positions, find_column, placeholder
 from nearkin.tables.learning import each_column, learn_columns
 from nearkin.tables.readers import Doubt, Reader, Strays, reader_for
-from nearkin.tables.respelling import check_kind, read_respelled
+from nearkin.tables.reading import TableReading
 from nearkin.tables.restoring import restore_column
 from nearkin.tables.spelling import MARKS, POINT, UNSTATED, Conventions
 
@@ -68,7 +69,8 @@ class Schema:
         if matrix is not None and not (guess and table.names and _may_hold_ids(table.names, matrix)):
             numbers = np.array(matrix, np.float64)
             schema = cls(width, table.names, None, None)
-            cells = schema._plain_cells(numbers, strict=False)
+            cells = schema._plain_cells(numbers, strays := Strays())
+            strays.report()
             gaps = np.isnan(numbers)
             counts = gaps.sum(0) if gaps.any() else np.zeros(width)
             schema._plain = np.array([counts, np.fmax.reduce(numbers, 0)])
@@ -146,26 +148,43 @@ class Schema:
         or date column is a gap and gets a note; with `strict` it is an error.
         """
         table = as_table(X)
-        places = self._match(table)
-        if self._columns is None and (matrix := table.matrix()) is not None:
-            in_order = table.names is None or table.names == self.names
-            return self._plain_cells(
-                np.array(matrix if in_order else matrix[:, np.array(places)], np.float64), strict
-            )
         if (
             conventions == UNSTATED
             and (rows := table.few_rows())
-            and (cells := self._read_rows(rows, places))
+            and (self._columns is not None or table.matrix() is None)
+            and (cells := self._read_rows(rows, self._match(table)))
         ):
             return cells
-        return self._read_columns(table, places, conventions, strict)
+        (cells,) = self.read_batches([table], conventions=conventions, strict=strict)
+        return cells
 
-    def _plain_cells(self, numbers: np.ndarray, strict: bool) -> Cells:
+    def read_batches(
+        self, batches: Batches | list[Any], *, conventions: Conventions = UNSTATED, strict: bool = False
+    ) -> Iterator[Cells]:
+        """What `read` would give for the whole table, a batch at a time. Notes come after the last."""
+        reading = None
+        strays = Strays()
+        for table in map(as_table, batches):
+            places = self._match(table)
+            if self._columns is None and (matrix := table.matrix()) is not None:
+                in_order = table.names is None or table.names == self.names
+                numbers = np.array(matrix if in_order else matrix[:, np.array(places)], np.float64)
+                yield self._plain_cells(numbers, strays)
+                continue
+            if reading is None:
+                columns = [self.columns[j] for j in self._used]
+                reading = TableReading(columns, self._readers, places, batches, conventions, strays)
+            yield self._assemble(reading.values(table), table.shape[0])
+        if reading is not None:
+            reading.check_kinds()
+        if strict and strays.found:
+            raise InputError(f"{strays.describe()[0]}. Correct it, or leave it empty.")
+        strays.report()
+
+    def _plain_cells(self, numbers: np.ndarray, strays: Strays) -> Cells:
         if (infinite := np.isinf(numbers)).any():
-            strays = Strays()
             for j in np.flatnonzero(infinite.any(0)).tolist():
                 strays.clear(numbers[:, j], Column(self._name(j), "number"), numbers[:, j])
-            _report(strays, strict)
         nothing = np.empty((len(numbers), 0), object)
         return Cells(numbers, np.empty((len(numbers), 0), np.int32), nothing, nothing)
 
@@ -178,31 +197,6 @@ class Schema:
             return None
         cells = Cells(*[np.array([row[span] for row in read], dtype) for span, dtype in self._spans])
         return None if np.count_nonzero(np.isinf(cells.numbers)) else cells
-
-    def _read_columns(
-        self, table: Table, places: list[int | None], conventions: Conventions, strict: bool
-    ) -> Cells:
-        rows, strays, valued = table.shape[0], Strays(), self._spans[0][0]
-        columns = [self.columns[j] for j in self._used]
-        raws = [None if j is None else table.column(j) for j in places]
-
-        def read(i: int) -> Any:
-            if raws[i] is None or (i < valued.stop and conventions != UNSTATED):
-                return None
-            try:
-                return self._readers[i].column(raws[i])
-            except Doubt:
-                return None
-
-        values = each_column(read, len(raws), rows)
-        if any(numbers is None for numbers in values[valued]):
-            values[valued] = read_respelled(columns[valued], raws[valued], conventions, strays)
-        for i in range(valued.stop):
-            strays.clear(values[i], columns[i], raws[i])
-            if columns[i].name in strays.found and np.isnan(values[i]).all():
-                check_kind(columns[i], raws[i], strays)
-        _report(strays, strict)
-        return self._assemble(values, rows)
 
     def _assemble(self, values: list[Any], rows: int) -> Cells:
         """Gather the columns, emptying `values` on the way, so that a long table is not held twice."""
@@ -272,12 +266,6 @@ class Schema:
     def from_state(cls, state: State) -> "Schema":
         columns = None if state["columns"] is None else [Column(**column) for column in state["columns"]]
         return cls(state["width"], state["names"], columns, state["plain"])
-
-
-def _report(strays: Strays, strict: bool) -> None:
-    if strict and strays.found:
-        raise InputError(f"{strays.describe()[0]}. Correct it, or leave it empty.")
-    strays.report()
 
 
 def _may_hold_ids(names: list[str], matrix: np.ndarray) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -25,6 +25,7 @@ from nearkin.tables.spelling import (
 )
 
 SAMPLE = 500  # Distinct values that are parsed to judge a column with more of them.
+THOROUGH_SAMPLE = 50_000
 NUMBER_TYPES = (Real, Decimal, np.bool_, timedelta)
 _PADDED = re.compile(r"0[0-9]+")
 _THREE_DECIMALS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
@@ -79,11 +80,60 @@ def survey(raw: Raw, kinds: Sequence[str] = ("number", "date"), *, thorough: boo
         surveys.append(found := _survey_cells(cells, kind))
         if found.fits:
             undecided = not complete and (thorough or (found.ambiguous and not found.evidence))
-            found = _survey_cells(_tally(raw, 100 * SAMPLE)[0], kind) if undecided else found
-            if kind == "number" and found.leaning is None and is_text(raw) and raw.name == COMMA_SEPARATED:
-                found.leaning = POINT
-            return found
+            return _leant(_survey_cells(_tally(raw, THOROUGH_SAMPLE)[0], kind) if undecided else found, raw)
     return surveys[0]
+
+
+class RunningSurvey:
+    """A thorough survey of a column that comes in parts. Where the parts are cut makes no difference."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.first: Raw = None
+        self.sample: Any = None
+        """The distinct cells with the lowest hashes, and their counts."""
+        self.witnesses: list[Any] = []
+        """An ambiguous number and one with a sure decimal point, which a sample could miss."""
+
+    def add(self, raw: Raw) -> None:
+        self.first = raw if self.first is None else self.first
+        if not is_text(raw):
+            return
+        import polars as pl
+
+        cells = raw.drop_nulls().rename("cell")
+        if self.kind == "number":
+            pointed = cells.filter(cells.str.contains(".", literal=True))
+            pointed = pointed.filter(pointed.cast(pl.Float64, strict=False).is_not_null())
+            pointed = pl.concat([pointed, pl.Series("cell", self.witnesses, pl.String)])
+            unsure = pointed.str.contains(_THREE_DECIMALS)
+            self.witnesses = [cell for part in (unsure, ~unsure) if (cell := pointed.filter(part).min())]
+        if self.sample is not None and self.sample.height == THOROUGH_SAMPLE:
+            cells = cells.filter(cells.hash() <= self.sample["cell"].hash().sort().tail(1))
+        counts = cells.value_counts().cast({"count": pl.Int64})
+        if self.sample is not None:
+            counts = pl.concat([self.sample, counts]).group_by("cell").sum()
+        self.sample = counts.bottom_k(THOROUGH_SAMPLE, by=pl.col("cell").hash())
+
+    def result(self) -> Survey:
+        if self.sample is None:
+            return survey(self.first, [self.kind], thorough=True)
+        import polars as pl
+
+        counts = dict.fromkeys(self.witnesses, 1) | dict(self.sample.sort("cell").rows())
+        plain = self.kind == "number" and _survey_plain(pl.Series(list(counts), dtype=pl.String), True)
+        return (
+            replace(plain, plain=None)
+            if plain
+            else _leant(_survey_cells(counts.items(), self.kind), self.first)
+        )
+
+
+def _leant(found: Survey, raw: Raw) -> Survey:
+    """`found`, leaning to decimal points if nothing else tells and the file had commas between its cells."""
+    if found.kind == "number" and found.leaning is None and is_text(raw) and raw.name == COMMA_SEPARATED:
+        found.leaning = POINT
+    return found
 
 
 def _survey_plain(text: Any, thorough: bool) -> Survey | None:

@@ -4,58 +4,92 @@ import codecs
 import gzip
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from nearkin.runtime.errors import InputError
 from nearkin.storage import replacing
+from nearkin.tables.batches import BATCH_ROWS, Batches
+from nearkin.tables.sheets import SHEET_ROWS, write_sheet
 
 if TYPE_CHECKING:
     import polars as pl
 
 _FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^\s*(?:-+|\+|[-+][$£€¥]?[0-9.,' ]*[0-9](?:[eE][-+]?[0-9]+)? ?[%$£€¥]?)\s*$"
-SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL = 1_048_575, 16_384, 32_767
 
 
-def write_table(frame: "pl.DataFrame", path: str | os.PathLike[str] | None = None) -> None:
+def write_table(
+    table: "pl.DataFrame | Batches", path: str | os.PathLike[str] | None = None, *, as_json: bool = False
+) -> None:
     """Write CSV, or what the extension asks for: tsv, parquet, jsonl, json, xlsx, any with .gz after it.
 
-    None or "-" is CSV on standard output.
+    None or "-" is standard output, which gets CSV or, with `as_json`, a list of records.
     """
+    batches = table if isinstance(table, Batches) else Batches.of(table)
     if path is None or os.fspath(path) == "-":
-        text = _defused(frame).write_csv()
         sys.stdout.flush()
-        if hasattr(sys.stdout, "buffer"):  # UTF-8, whatever the console's code page.
-            sys.stdout.buffer.write(text.encode())
-        else:
-            sys.stdout.write(text)
+        for text in _texts(batches, ".json" if as_json else ".csv"):
+            if hasattr(sys.stdout, "buffer"):  # UTF-8, whatever the console's code page.
+                sys.stdout.buffer.write(text.encode())
+            else:
+                sys.stdout.write(text)
         sys.stdout.flush()
         return
-    name = Path(path).name.lower()
-    kind = Path(name.removesuffix(".gz")).suffix
+    kind = output_kind(path)
+    with replacing(path) as file:
+        if Path(path).name.lower().endswith(".gz"):
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                _write(batches, kind, packed)  # type: ignore[arg-type]
+        else:
+            if kind in (".csv", ".tsv") and not all(map(_is_ascii, batches)):
+                file.write(codecs.BOM_UTF8)  # Without the mark, Excel garbles UTF-8.
+            _write(batches, kind, file)
+
+
+def output_kind(path: str | os.PathLike[str]) -> str:
+    """The extension that sets the format."""
+    kind = Path(Path(path).name.lower().removesuffix(".gz")).suffix
     if kind in (".xls", ".ods", ".zip", ".bz2", ".xz", ".feather", ".kin"):
         raise InputError(f"Cannot write a table as {kind}. Name it .csv, .tsv, .xlsx, .parquet or .jsonl.")
-    with replacing(path) as file:
-        if name.endswith(".gz"):
-            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                _write(frame, kind, packed, marked=False)  # type: ignore[arg-type]
-        else:
-            _write(frame, kind, file, marked=kind in (".csv", ".tsv"))
+    return kind
 
 
-def _write(frame: "pl.DataFrame", kind: str, file: BinaryIO, *, marked: bool) -> None:
+def _write(batches: Batches, kind: str, file: BinaryIO) -> None:
+    from polars.io.plugins import register_io_source
+
     if kind == ".xlsx":
-        _write_sheet(_flat(frame), file)
+        write_sheet(_flat(batches.head(SHEET_ROWS + 1)), file)
+    elif kind in (".parquet", ".pq") and len(batches) == 1:
+        batches.whole().write_parquet(file)
     elif kind in (".parquet", ".pq"):
-        frame.write_parquet(file)
-    elif kind in (".jsonl", ".ndjson", ".json"):
-        file.write((frame.write_json() if kind == ".json" else frame.write_ndjson()).encode())
+        source = register_io_source(lambda *_: iter(batches), schema=batches.last().schema)
+        source.sink_parquet(file, row_group_size=BATCH_ROWS)
     else:
-        text = _defused(frame).write_csv(separator="\t" if kind in (".tsv", ".tab") else ",")
-        if marked and not text.isascii():  # Without the mark, Excel garbles UTF-8.
-            file.write(codecs.BOM_UTF8)
-        file.write(text.encode())
+        for text in _texts(batches, kind):
+            file.write(text.encode())
+
+
+def _texts(batches: Batches, kind: str) -> Iterator[str]:
+    for place, frame in enumerate(batches):
+        if kind == ".json":
+            yield ("," if place else "[") + frame.write_json()[1:-1]
+        elif kind in (".jsonl", ".ndjson"):
+            yield frame.write_ndjson()
+        else:
+            separator = "\t" if kind in (".tsv", ".tab") else ","
+            yield _defused(frame).write_csv(separator=separator, include_header=not place)
+    if kind == ".json":
+        yield "]\n"
+
+
+def _is_ascii(frame: "pl.DataFrame") -> bool:
+    import polars as pl
+
+    texts = pl.selectors.string().str
+    found = _flat(frame).select((texts.len_bytes() > texts.len_chars()).any())
+    return "".join(frame.columns).isascii() and not any(column.item() for column in found)
 
 
 def _flat(frame: "pl.DataFrame") -> "pl.DataFrame":
@@ -85,36 +119,3 @@ def _defused(frame: "pl.DataFrame") -> "pl.DataFrame":
     return frame.rename(
         dict(zip(frame.columns, defuse(pl.Series(frame.columns, dtype=pl.String)), strict=True))
     )
-
-
-def _write_sheet(frame: "pl.DataFrame", file: BinaryIO) -> None:
-    import polars as pl
-
-    try:
-        from xlsxwriter import Workbook
-    except ImportError:
-        raise InputError("Writing xlsx needs an extra. Run: pip install 'nearkin[excel]'") from None
-    longest = max(
-        (cells.str.len_chars().max() or 0 for cells in frame if cells.dtype == pl.String), default=0
-    )
-    if frame.height > SHEET_ROWS or frame.width > SHEET_COLUMNS or longest > SHEET_CELL:  # type: ignore[operator]
-        raise InputError(
-            f"A sheet holds {SHEET_ROWS:,} rows, {SHEET_COLUMNS:,} columns and {SHEET_CELL:,} characters "
-            "a cell, and this table has more. Write .csv or .parquet."
-        )
-    timed = any(kind == pl.Datetime for kind in frame.dtypes)
-    options = {
-        "default_date_format": "yyyy-mm-dd hh:mm:ss" if timed else "yyyy-mm-dd",
-        "nan_inf_to_errors": True,
-        "remove_timezone": True,
-        "in_memory": True,
-    }
-    with Workbook(file, options) as book:
-        sheet = book.add_worksheet()
-        sheet.add_write_handler(
-            str, lambda sheet, row, column, text, *_: sheet.write_string(row, column, text)
-        )
-        sheet.write_row(0, 0, frame.columns)
-        for row, cells in enumerate(frame.fill_nan(None).iter_rows(), 1):
-            sheet.write_row(row, 0, cells)
-        sheet.autofit()

@@ -1,0 +1,118 @@
+"""A table as a run of frames, which wait in memory or on disk until the whole file has been seen.
+
+What a file means can hang on its last row, so batches are kept and gone through again, never just streamed.
+"""
+
+import io
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any
+
+from nearkin.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+BATCH_ROWS = 2**17
+HELD_BYTES = 2**22  # A temporary file smaller than this never reaches the disk.
+
+Loader = Callable[[], "pl.DataFrame"]
+
+
+@dataclass(frozen=True)
+class Batches:
+    """One or more frames with the same columns. Only a table without rows has an empty one."""
+
+    loaders: list[Loader]
+
+    @classmethod
+    def of(cls, frame: "pl.DataFrame") -> "Batches":
+        return cls([lambda: frame])
+
+    def __len__(self) -> int:
+        return len(self.loaders)
+
+    def __iter__(self) -> Iterator["pl.DataFrame"]:
+        return (load() for load in self.loaders)
+
+    def map(self, change: Callable[["pl.DataFrame"], "pl.DataFrame"]) -> "Batches":
+        return Batches([partial(lambda load: change(load()), load) for load in self.loaders])
+
+    def head(self, count: int) -> "pl.DataFrame":
+        import polars as pl
+
+        parts = []
+        for frame in self:
+            parts.append(frame.head(count))
+            if (count := count - frame.height) <= 0:
+                break
+        return pl.concat(parts)
+
+    def last(self) -> "pl.DataFrame":
+        return self.loaders[-1]()
+
+    def without_last_row(self) -> "Batches":
+        rest = self.last().head(-1)
+        return Batches(self.loaders[:-1] + [lambda: rest] * (rest.height > 0 or len(self) == 1))
+
+    def whole(self) -> "pl.DataFrame":
+        import polars as pl
+
+        return pl.concat(self, rechunk=False)
+
+
+class Shelf(ExitStack):
+    """Holds batches until its block ends: in memory, or `on_disk` in temporary files that have no name."""
+
+    def __init__(self, *, on_disk: bool) -> None:
+        super().__init__()
+        self.on_disk = on_disk
+
+    def new_file(self) -> IO[bytes]:
+        return self.enter_context(tempfile.SpooledTemporaryFile(HELD_BYTES) if self.on_disk else io.BytesIO())
+
+    def append(self, file: IO[bytes], content: bytes) -> int:
+        """Add to one of the shelf's files, and return the place."""
+        try:
+            start = file.seek(0, io.SEEK_END)
+            file.write(content)
+            file.flush()
+        except OSError as error:
+            raise InputError(
+                f"No temporary file can be written: {error.strerror}. Set TMPDIR to a folder with room."
+            ) from None
+        return start
+
+    def keep(self, frames: Iterable["pl.DataFrame"]) -> Batches:
+        """Take in `frames`, of which there is at least one. Each gets all the columns, in common types."""
+        import polars as pl
+
+        file, loaders = self.new_file(), []
+        shapes: list[pl.DataFrame] = []
+        for frame in frames:
+            if not shapes or frame.schema != shapes[-1].schema:
+                shapes.append(frame.clear())
+            parts = frame.iter_slices(BATCH_ROWS) if self.on_disk else [frame] * (frame.height > 0)
+            loaders += [self._kept(part, file) for part in parts]
+        shape = pl.concat(shapes, how="diagonal_relaxed")
+        batches = Batches(loaders) if loaders else Batches.of(shape)
+        if len(shapes) == 1:
+            return batches
+        return batches.map(lambda frame: pl.concat([shape, frame], how="diagonal_relaxed"))
+
+    def _kept(self, frame: Any, file: IO[bytes]) -> Loader:
+        import polars as pl
+
+        if not self.on_disk:
+            return lambda: frame
+        content = frame.write_ipc(None, compression="lz4").getvalue()
+        start, size = self.append(file, content), len(content)
+
+        def load() -> pl.DataFrame:
+            file.seek(start)
+            return pl.read_ipc(file.read(size))
+
+        return load
