@@ -10,6 +10,7 @@ from benchmarks.harness import HEADER, Unavailable, run_case
 CASES = [*search.CASES, *predict.CASES, *reading.CASES, *drop_in.CASES, *recommend.CASES, *cluster.CASES]
 REPORTS = {
     **predict.REPORTS,
+    **reading.REPORTS,
     **quality.REPORTS,
     "quality-recommend": recommend_quality.print_quality,
     "quality-cluster": cluster.print_quality,
