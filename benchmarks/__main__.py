@@ -4,7 +4,17 @@ import argparse
 import os
 from fnmatch import fnmatch
 
-from benchmarks import cluster, drop_in, predict, quality, reading, recommend, recommend_quality, search
+from benchmarks import (
+    cluster,
+    drop_in,
+    predict,
+    quality,
+    reading,
+    recommend,
+    recommend_quality,
+    search,
+    serving,
+)
 from benchmarks.harness import HEADER, Unavailable, run_case
 
 CASES = [*search.CASES, *predict.CASES, *reading.CASES, *drop_in.CASES, *recommend.CASES, *cluster.CASES]
@@ -12,6 +22,7 @@ REPORTS = {
     **predict.REPORTS,
     **reading.REPORTS,
     **quality.REPORTS,
+    **serving.REPORTS,
     "quality-recommend": recommend_quality.print_quality,
     "quality-cluster": cluster.print_quality,
 }

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import nearkin
-from nearkin.cli import cluster, evaluate, explain, fit, info, predict, recommend, search, tree
+from nearkin.cli import cluster, evaluate, explain, fit, info, predict, recommend, search, serve, tree
 from nearkin.cli.output import Notes, say
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import log
@@ -24,6 +24,7 @@ for command in (fit.fit, predict.predict, explain.explain, evaluate.evaluate, se
     app.command()(command)
 app.command()(cluster.cluster)
 app.command()(tree.tree)
+app.command()(serve.serve)
 app.add_typer(recommend.app, name="recommend")
 
 
