@@ -75,6 +75,27 @@ def test_baskets_from_standard_input(run, monkeypatch):
     assert table(run("recommend similar b.kin tea"))["item"][0] == "milk"
 
 
+@pytest.mark.parametrize("form", ["sep=,\n{}", "# Exported today\n# Till 4\n{}", "```csv\n{}```\n"])
+def test_lines_around_baskets_are_no_baskets(run, form):
+    Path("b.csv").write_text(form.format("tea,milk\n#sale\ntea,milk,jam\n"))
+    facts = json.loads(run("recommend fit b.csv -o b.kin --layout baskets --separator , --json").out)
+    assert (facts["users"], facts["items"]) == (3, 4)
+
+
+def test_a_grids_users_may_come_last(run):
+    Path("g.csv").write_text("Heat,Up,Jaws,Alien,name\n1,,3,4.5,Ana\n,2.5,,5,Bo\n2,3,4,,Cy\n5,1,2,1,Di\n")
+    run("recommend fit g.csv -o g.kin")
+    pairs = table(run("recommend top g.kin")).select("user", "item").rows()
+    assert sorted(pairs) == [("Ana", "Up"), ("Bo", "Heat"), ("Bo", "Jaws"), ("Cy", "Alien")]
+
+
+def test_an_id_keeps_its_commonest_spelling_and_useless_titles_are_noted(run):
+    Path("r.csv").write_text("user,item\nANA,a\nAna,b\nAna,c\nBo,d\n")
+    Path("t.csv").write_text("id,title\n1,Alien\n")
+    assert "No item has a title" in run("recommend fit r.csv --titles t.csv -o r.kin").err
+    assert set(table(run("recommend top r.kin"))["user"]) == {"Ana", "Bo"}
+
+
 def test_evaluate(run):
     assert "RMSE" in run("recommend evaluate grid.csv").out
     result = json.loads(run("recommend evaluate grid.csv --json --holdout 0.3").out)

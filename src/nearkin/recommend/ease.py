@@ -162,9 +162,18 @@ class Dual(NamedTuple):
 
 
 def _times_dense(rows: Rows, matrix: np.ndarray) -> np.ndarray:
-    from scipy.sparse import csr_array
+    product = np.zeros((rows.height, matrix.shape[1]))
+    _add_lines(rows.holding(rows.numbers), matrix, product)
+    return product
 
-    return csr_array((rows.numbers, rows.columns, rows.starts), (rows.height, rows.width)) @ matrix
+
+@kernel
+def _add_lines(rows: Any, matrix: np.ndarray, product: np.ndarray) -> None:
+    for row in range(len(product)):
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            total, line, factor = product[row], matrix[rows.columns[at]], rows.values[at]
+            for j in range(len(line)):
+                total[j] += factor * line[j]
 
 
 def _quadratic_forms(rows: Rows, matrix: np.ndarray, n_jobs: int | None) -> np.ndarray:

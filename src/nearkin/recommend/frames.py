@@ -10,12 +10,21 @@ from nearkin.recommend.model import Model
 from nearkin.recommend.names import UNKNOWN
 from nearkin.recommend.ratings import Reason
 
+FEW_ROWS = 1000  # Up to here, writing out every cell beats a gather by the frame library.
+
 
 class Picked(NamedTuple):
     """A column given as `values[numbers]`, with a gap for UNKNOWN, so that each text is converted once."""
 
     values: np.ndarray
     numbers: np.ndarray
+
+    def compact(self) -> "Picked":
+        """With no more values than rows, so that a large model's ids are not all converted."""
+        values, numbers = self
+        if len(numbers) >= len(values):
+            return self
+        return Picked(values[numbers], np.where(numbers == UNKNOWN, UNKNOWN, np.arange(len(numbers))))
 
 
 Columns = dict[str, np.ndarray | Picked]
@@ -26,27 +35,37 @@ def frame(columns: Columns, library: str) -> Any:
     if library == "pandas" and find_spec("pandas"):
         import pandas as pd
 
-        def array(column: Picked) -> Any:
-            has_gaps = column.values.dtype != object and (column.numbers == UNKNOWN).any()
-            values = pd.array(column.values, "Int64") if has_gaps else pd.Series(column.values).array
-            return values.take(column.numbers, allow_fill=True)
-
-        return pd.DataFrame({name: array(c) if isinstance(c, Picked) else c for name, c in columns.items()})
+        return pd.DataFrame({name: _pandas_column(column) for name, column in columns.items()}, copy=False)
     import polars as pl
 
-    def series(column: Picked) -> pl.Series:
-        values, numbers = column
-        if len(numbers) < len(values):
-            values, numbers = values[numbers], np.where(numbers == UNKNOWN, UNKNOWN, np.arange(len(numbers)))
-        known = pl.Series(values.tolist(), dtype=pl.String) if values.dtype == object else pl.Series(values)
-        return known.extend_constant(None, 1).gather(numbers)  # UNKNOWN, as -1, picks that gap.
+    return pl.DataFrame([_polars_column(name, column) for name, column in columns.items()])
 
-    return pl.DataFrame(
-        {
-            name: series(c) if isinstance(c, Picked) else pl.Series(c, nan_to_null=True)
-            for name, c in columns.items()
-        }
-    )
+
+def _pandas_column(column: np.ndarray | Picked) -> Any:
+    import pandas as pd
+
+    if not isinstance(column, Picked):
+        return column
+    values, numbers = column.compact()
+    if values.dtype == object:
+        return pd.Series(values).array.take(numbers, allow_fill=True)
+    has_gaps = (numbers == UNKNOWN).any()
+    return pd.array(values, "Int64").take(numbers, allow_fill=True) if has_gaps else values[numbers]
+
+
+def _polars_column(name: str, column: np.ndarray | Picked) -> Any:
+    import polars as pl
+
+    if not isinstance(column, Picked):
+        return pl.Series(name, column, nan_to_null=True)
+    kind = pl.String if column.values.dtype == object else pl.Int64
+    if len(column.numbers) <= FEW_ROWS:
+        cells = column.values[column.numbers].astype(object)
+        cells[column.numbers == UNKNOWN] = None
+        return pl.Series(name, cells.tolist(), kind)
+    values, numbers = column.compact()
+    known = pl.Series(name, values.tolist() if kind == pl.String else values, kind)
+    return known.extend_constant(None, 1).gather(numbers)  # UNKNOWN, as -1, picks that gap.
 
 
 def labelled(labels: Sequence[str], numbers: np.ndarray) -> Picked:

@@ -1,6 +1,7 @@
 """Tell apart the three shapes that people keep such data in: one row a pair, a grid, and baskets."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from nearkin.recommend.roles import column_names, is_nameless, recognised
+from nearkin.recommend.values import is_remarks
 from nearkin.runtime.errors import InputError
 from nearkin.tables import read_cells, read_lines
-from nearkin.tables.inputs import Table, as_raw, as_table, distinct, library
+from nearkin.tables.inputs import Raw, Table, as_raw, as_table, distinct, library
 from nearkin.tables.spelling import is_null, parse_number
 from nearkin.tables.survey import survey
 
 LAYOUTS = ("auto", "long", "grid", "baskets")
 SEEN_ENOUGH = 100  # Among this many rows, a real first user or item nearly always comes up again.
 JUDGED_ROWS = 200_000
+_NO_BASKET = re.compile(r"# |```|sep=.?$")  # A comment, a Markdown fence or Excel's hint. "#sale" is an item.
 
 Baskets = list[list[Any]]
 
@@ -71,15 +74,17 @@ def open_source(
 
 def _open_file(path: Any, layout: str, named: bool, reading: Mapping[str, Any]) -> tuple[str, Any]:
     def lines() -> Baskets:
-        return read_lines(
-            path, split=True, separator=reading.get("separator"), encoding=reading.get("encoding")
-        )
+        options = {name: reading.get(name) for name in ("separator", "encoding")}
+        found = read_lines(path, split=True, **options)
+        if not (baskets := [line for line in found if not _NO_BASKET.match(line[0])]):
+            raise InputError(f"{path} holds only comments. Give a line of items for each basket.")
+        return baskets
 
     is_workbook, is_stream = str(path).lower().endswith(".xlsx"), not Path(path).expanduser().is_file()
+    if layout == "baskets" and is_workbook:
+        return layout, _rows_of(as_table(read_cells(path, **{**reading, "header": False})))
     if layout == "baskets":
-        return layout, _rows_of(
-            as_table(read_cells(path, **{**reading, "header": False}))
-        ) if is_workbook else lines()
+        return layout, lines()
     try:
         frame = read_cells(path, **reading)
     except InputError as error:
@@ -89,6 +94,11 @@ def _open_file(path: Any, layout: str, named: bool, reading: Mapping[str, Any]) 
             return "baskets", baskets
         raise InputError(f"{error} If each line is a basket, say so with --layout baskets.") from None
     table = as_table(frame)
+    if layout == "auto" and frame.width == 1:
+        raise InputError(
+            "The input has one column, but users and items need two. If its separator was missed, give "
+            "--separator. If each line is a basket, say so with --layout baskets."
+        )
     if layout == "auto" and not {"user", "item"} <= recognised(frame.columns).keys() and _is_padded(table):
         if is_stream:
             raise InputError("The input looks like baskets, one a line. Say so with --layout baskets.")
@@ -155,14 +165,19 @@ def _header_is_data(table: Table) -> bool:
 
 
 def grid_owner(table: Table) -> int:
-    """The users' column in a grid: the first, unless that holds ratings and another is named for users."""
-    named, first = recognised(column_names(table)).get("user", 0), table.column(0)[:JUDGED_ROWS]
-    return (
-        named
-        if survey(first, ["number"]).fits
-        and (len(distinct(first)[0]) < len(first) or any(map(is_null, first)))
-        else 0
-    )
+    """The users' column in a grid: the first, unless that holds ratings and another is fitter."""
+    first = table.column(0)[:JUDGED_ROWS]
+    if not survey(first, ["number"]).fits or _could_name_rows(first):
+        return 0
+    if (named := recognised(column_names(table)).get("user")) is not None:
+        return named
+    heads = ((j, table.column(j)[:SEEN_ENOUGH]) for j in range(table.shape[1]))
+    return next((j for j, head in heads if is_remarks(head) and _could_name_rows(head)), 0)
+
+
+def _could_name_rows(cells: Raw) -> bool:
+    values = distinct(cells)[0]
+    return len(values) == len(cells) and not any(map(is_null, values))
 
 
 def _layout_of(table: Table) -> str:
@@ -175,7 +190,12 @@ def _layout_of(table: Table) -> str:
         or (width <= 4 and (is_nameless(table) or roles & {"rating", "count", "time"}))
     ):
         return "long"
-    users = table.column(owner := grid_owner(table))[:JUDGED_ROWS]
+    owner = grid_owner(table)
+    if (
+        owner and width <= 4 and "user" not in roles
+    ):  # More likely a few rows of a user, an item and a rating.
+        return "long"
+    users = table.column(owner)[:JUDGED_ROWS]
     if len(distinct(users)[0]) < len(users) * (1 if width <= 4 else 0.9):
         return "long"
     columns = [table.column(j) for j in range(min(width, 20)) if j != owner]

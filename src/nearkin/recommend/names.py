@@ -151,12 +151,13 @@ def _are_codes(texts: Iterable[str]) -> bool:
 
 
 def _one_spelling(texts: list[str], places: np.ndarray) -> list[str]:
-    """Ids that differ only in letter case or spacing, all spelled as on the first row that has one."""
+    """Ids that differ only in letter case or spacing, all in their commonest spelling, else the first."""
     keys = list(map(_loose, texts))
     if len(set(keys)) == len(set(texts)) or _are_codes(texts):
         return texts
     spellings: dict[str, str] = {}
-    for place in places[np.sort(np.unique(places, return_index=True)[1])]:
+    used, firsts, counts = np.unique(places, return_index=True, return_counts=True)
+    for place in used[np.lexsort((firsts, -counts))]:
         spellings.setdefault(keys[place], texts[place])
     merged = [spellings[key] for key in keys]
     slip, kept = min((text, kept) for text, kept in zip(texts, merged, strict=True) if text != kept)

@@ -84,7 +84,9 @@ class Recommender:
         """
         self._checked_options()
         read = read_data(data, Reading.of(reading))
-        self._tune(read._replace(titles=read.titles | read_titles(titles)))
+        model = self._tune(read._replace(titles=read.titles | read_titles(titles)))
+        if titles is not None and not any(model.catalogue.labels):
+            note("No item has a title. Give the titles beside the same ids as in the data.")
         self.frames_ = library(data) or "polars"
         return self
 

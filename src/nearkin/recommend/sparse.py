@@ -88,16 +88,9 @@ class Rows(NamedTuple):
 
     def find(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Where the entry of each pair of a row and a column is, or -1. Columns must ascend."""
-        low, high = self.starts[rows], self.starts[rows + 1]
-        if not len(self.columns):
-            return np.full(len(rows), -1)
-        while (open_ := low < high).any():  # Bisect all the rows at once.
-            middle = (low + high) // 2
-            before = self.columns.take(middle, mode="clip") < columns
-            low, high = np.where(open_ & before, middle + 1, low), np.where(open_ & ~before, middle, high)
-        return np.where(
-            (low < self.starts[rows + 1]) & (self.columns.take(low, mode="clip") == columns), low, -1
-        )
+        places = np.empty(len(rows), np.int64)
+        _find(self, rows.astype(np.int64), columns.astype(np.int64), places)
+        return places
 
     def take(self, rows: np.ndarray) -> "Rows":
         values = self.picked(self.values, rows) if len(self.values) else ONES
@@ -134,6 +127,17 @@ def _copy_rows(starts: np.ndarray, rows: np.ndarray, values: np.ndarray, result:
         for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             result[to] = values[at]
             to += np.uint64(1)
+
+
+@kernel
+def _find(matrix: Any, rows: np.ndarray, columns: np.ndarray, places: np.ndarray) -> None:
+    for pair in range(len(rows)):
+        low, end = matrix.starts[rows[pair]], matrix.starts[rows[pair] + 1]
+        high = end
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if matrix.columns[middle] < columns[pair] else (low, middle)
+        places[pair] = low if low < end and matrix.columns[low] == columns[pair] else -1
 
 
 @kernel
