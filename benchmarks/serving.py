@@ -105,9 +105,7 @@ def print_load(port, model, rows):
         (answer,) = json.loads(body).get("predictions", [{"probabilities": {}}])
         return list(answer["probabilities"].values()) == expected[number % len(rows)]
 
-    print(
-        f"| Single rows a second | Seconds | Median, ms | p99, ms | Most, ms | Errors | p99 < {MOST_P99:g} ms |"
-    )
+    print(f"| Rows a second | Seconds | Median, ms | p99, ms | Most, ms | Errors | p99 < {MOST_P99:g} ms |")
     print("|--:|--:|--:|--:|--:|--:|---|")
     for rate, seconds in [(RATE, SECONDS), *((rate, HIGHER_SECONDS) for rate in HIGHER_RATES)]:
         answers = offer(port, messages, rate, rate * seconds)

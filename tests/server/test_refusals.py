@@ -91,7 +91,7 @@ ROW = {"age": 30, "salary": 1, "plan": "a", "joined": None}
         ("films/recommend", {"history": [101, None]}, "history[1]", "got null"),
         ("films/recommend", {"history": list(range(13))}, "history", "limit is 12"),
         ("films/recommend", {"history": dict.fromkeys(range(13), 1)}, "history", "limit is 12"),
-        ("films/recommend", {"history": "Film 1"}, "history", "list"),
+        ("films/recommend", {"history": "Film 1"}, "history", "array"),
         ("films/recommend", {"history": ["Twin"]}, "history[0]", "Several items"),
         ("films/explain", {"history": [101], "item": 102, "of": "rating"}, "of", "user's rating"),
         ("films/ratings", {"pairs": [{"user": 1}]}, "pairs[0].item", "missing"),

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import nearkin
 from nearkin.cli.options import with_option_groups
-from nearkin.cli.output import aligned, say
+from nearkin.cli.output import aligned, say, working
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import log
 from nearkin.server.limits import Limits
@@ -67,10 +67,10 @@ def serve(
     with listener.socket:
         from nearkin.server.app import create_app
 
-        loaded = {name: nearkin.load(path, verify=True) for name, path in files.items()}
-        app = create_app(
-            loaded, show=show or (), limits=most.limits(), hosts=listener.hosts(allow_host or ())
-        )
+        with working():
+            loaded = {name: nearkin.load(path, verify=True) for name, path in files.items()}
+            hosts = listener.hosts(allow_host or ())
+            app = create_app(loaded, show=show or (), limits=most.limits(), hosts=hosts)
         log.setLevel(logging.ERROR)  # From here, notes would be about clients' input, and without end.
         running.serve(app, listener, lambda: _announce(app.state.listing, listener.url, listener.is_local))
 

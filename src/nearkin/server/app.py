@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 import nearkin
 from nearkin.runtime.errors import InputError
-from nearkin.runtime.progress import log
+from nearkin.runtime.progress import log, task
 from nearkin.server import answers
 from nearkin.server.endpoint import Endpoint
 from nearkin.server.guards import HEADERS, LOCAL_HOSTS, KnownHosts, read_body, refused
@@ -53,11 +53,13 @@ def create_app(
     if hosts is not None:
         app.add_middleware(KnownHosts, hosts=hosts)
     app.state.listing = listing = {}
-    for name, model in models.items():
-        service = _service(model, shown[name], limits)
-        service.warm()
-        paths = [_add_route(app, name, endpoint, limits) for endpoint in service.endpoints()]
-        listing[name] = {"kind": type(model).__name__, "endpoints": paths, "shows": sorted(shown[name])}
+    with task("Warming up", len(models)) as advance:
+        for name, model in models.items():
+            service = _service(model, shown[name], limits)
+            service.warm()
+            paths = [_add_route(app, name, endpoint, limits) for endpoint in service.endpoints()]
+            listing[name] = {"kind": type(model).__name__, "endpoints": paths, "shows": sorted(shown[name])}
+            advance(1)
 
     @app.get("/health", summary="Whether the server answers")
     async def health() -> dict[str, str]:

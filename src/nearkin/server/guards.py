@@ -39,7 +39,10 @@ class KnownHosts:
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
-    """Stops as soon as the body is known to be too long, whether or not it states its length."""
+    """Stops as soon as the body is known to be too long, whether or not it states its length.
+
+    FastAPI's own limit answers in plain text, without saying what the limit is.
+    """
     # Browsers let any page post the other types, unasked.
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise Refusal("Send JSON, with the header Content-Type: application/json.", status=415)

@@ -67,7 +67,7 @@ class Server(uvicorn.Server):
     def __init__(self, app: Any, port: Port, ready: Callable[[], None]) -> None:
         options: dict[str, Any] = {"access_log": False, "server_header": False, "proxy_headers": False}
         # h11 bounds the size of the headers.
-        super().__init__(uvicorn.Config(app, http="h11", ws="none", log_level="critical", **options))
+        super().__init__(uvicorn.Config(app, http="h11", ws="none", log_level="error", **options))
         self.port, self.ready = port, ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
