@@ -7,6 +7,7 @@ from fnmatch import fnmatch
 from benchmarks import (
     cluster,
     drop_in,
+    on_dask,
     predict,
     quality,
     reading,
@@ -23,6 +24,7 @@ REPORTS = {
     **reading.REPORTS,
     **quality.REPORTS,
     **serving.REPORTS,
+    **on_dask.REPORTS,
     "quality-recommend": recommend_quality.print_quality,
     "quality-cluster": cluster.print_quality,
 }

@@ -25,3 +25,11 @@ def merged_matches(parts: Sequence[Matches]) -> Matches:
     order = keys.argsort(kind="stable")
     rows = np.concatenate([part.rows for part in parts])
     return Matches(keys.imag[order], rows[order], np.sum([part.offsets for part in parts], axis=0))
+
+
+def shortened_matches(matches: Matches, k: int | None) -> Matches:
+    """At most each query's first `k`."""
+    if k is None:
+        return matches
+    ranks = np.arange(len(matches.rows)) - matches.offsets[:-1].repeat(matches.counts)
+    return filtered_matches(matches, ranks < k)
