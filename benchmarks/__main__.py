@@ -13,12 +13,21 @@ from benchmarks import (
     reading,
     recommend,
     recommend_quality,
+    recommend_untuned,
     search,
     serving,
 )
 from benchmarks.harness import HEADER, Unavailable, run_case
 
-CASES = [*search.CASES, *predict.CASES, *reading.CASES, *drop_in.CASES, *recommend.CASES, *cluster.CASES]
+CASES = [
+    *search.CASES,
+    *predict.CASES,
+    *reading.CASES,
+    *drop_in.CASES,
+    *recommend.CASES,
+    *recommend_untuned.CASES,
+    *cluster.CASES,
+]
 REPORTS = {
     **predict.REPORTS,
     **reading.REPORTS,
