@@ -181,3 +181,28 @@ def test_known_clusters(public_data, name):
             1 + 1e-12
         )
         assert nk.KMeans().fit(X).n_clusters_ == len(truth)
+
+
+@pytest.mark.parametrize(("count", "columns"), [(3, 1), (11, 21), (70, 3), (40, 130)])
+@pytest.mark.parametrize("factor", [1, 1e160, 1e-170])
+def test_new_rows_get_the_distances_and_ties_of_a_search(count, columns, factor):
+    rng = np.random.default_rng(0)
+    centres = np.unique(rng.integers(0, 9, (count, columns)), axis=0) * factor
+    new = rng.integers(0, 9, (4001, columns)) * factor
+    new[::500] *= 10**6
+    new[1] = centres[-1]
+    model = nk.KMeans(init=centres, scale=None).fit(centres)
+    table = nk.pairwise(new, model.cluster_centers_)
+    np.testing.assert_allclose(table / factor, cdist(new / factor, centres / factor), atol=1e-12, rtol=1e-12)
+    for rows in (slice(None), slice(1), slice(0)):
+        np.testing.assert_array_equal(model.transform(new[rows]), table[rows])
+        np.testing.assert_array_equal(model.predict(new[rows]), table[rows].argmin(axis=1))
+
+
+def test_a_few_rows_among_very_many_still_get_their_cluster():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200_000, 2))
+    X[:100_000, 0] += 1e6  # Beside this gap, the three rows are hardly remote.
+    X[-3:, 1] += 2000
+    labels = nk.KMeans(3, scale=None).fit(X).labels_
+    assert np.bincount(labels).tolist() == [100_000, 99_997, 3]

@@ -7,6 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import nearkin as nk
 from nearkin.cluster import distances
+from nearkin.cluster.linkage import boxes
 
 AGGLOMERATIVE = ["single", "complete", "average", "weighted", "ward", "centroid", "median"]
 R = np.random.default_rng
@@ -141,3 +142,37 @@ def test_a_matrix_that_will_not_fit_is_refused_before_any_work(linkage, monkeypa
     monkeypatch.setattr(distances, "free_memory", lambda: 2e9)
     with pytest.raises(ValueError, match=r"100,000 rows take [48]0.0 GB.*2.0 GB free.*'ward' or 'single'"):
         matrix(R(0).normal(size=(100_000, 2)), linkage)
+
+
+@pytest.fixture
+def boxed(monkeypatch):
+    monkeypatch.setattr(boxes, "FEWEST_ROWS", 0)
+
+
+@pytest.mark.parametrize("linkage", ["single", "ward"])
+@pytest.mark.parametrize("name", ["normal", "heavy tails", "tight groups", "a chain"])
+@pytest.mark.parametrize("factor", [1, 2.0**530, 2.0**-560])
+def test_boxes_give_scipys_tree(boxed, linkage, name, factor):
+    X = awkward(name)
+    assert_same_tree(matrix(X * factor, linkage) / [1, 1, factor, 1], scipy_tree.linkage(X, linkage))
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "mahalanobis", "minkowski", "haversine"])
+def test_boxes_serve_other_norms_and_ties(boxed, metric):
+    X, options = R(1).integers(0, 60, (1200, 2)), {"p": 2.5} if metric == "minkowski" else {}
+    theirs = scipy_tree.linkage(squareform(nk.pairwise(X, metric=metric, **options), checks=False))
+    assert_allclose(matrix(X, "single", metric=metric, **options)[:, 2], theirs[:, 2], rtol=1e-9)
+
+
+def test_boxed_ward_on_a_lattice_accounts_for_all_the_variance(boxed):
+    X = R(1).integers(0, 50, (5000, 2))
+    one, two = (matrix(X, "ward", n_jobs=n_jobs) for n_jobs in (1, 2))
+    assert_array_equal(one, two)
+    assert_allclose(np.square(one[:, 2]).sum() / 2, np.square(X - X.mean(axis=0)).sum())
+
+
+@pytest.mark.parametrize("linkage", ["ward", "centroid", "median"])
+@pytest.mark.parametrize("factor", [1e160, 1e-170])
+def test_magnitudes_change_nothing_for_few_rows(linkage, factor):
+    X = R(3).normal(size=(60, 3))
+    assert_same_tree(matrix(X * factor, linkage) / [1, 1, factor, 1], scipy_tree.linkage(X, linkage))

@@ -220,3 +220,21 @@ def test_a_yes_or_no_column_is_not_taken_for_names():
 def test_a_scale_that_cannot_apply_is_refused(metric):
     with pytest.raises(ValueError, match="scale is 'minmax'"):
         nk.KMedoids(2, metric=metric, scale="minmax").fit(1 - np.eye(4))
+
+
+def read_only(state):
+    if isinstance(state, np.ndarray):
+        state = state.copy()
+        state.flags.writeable = False
+    if isinstance(state, dict):
+        return {name: read_only(part) for name, part in state.items()}
+    return list(map(read_only, state)) if isinstance(state, list) else state
+
+
+@pytest.mark.parametrize("case", [0, 1, 9, 11])
+def test_a_model_works_on_arrays_that_it_cannot_write(case):
+    model, data = list(cases())[case]
+    copy = type(model).from_state(read_only(model.fit(data).to_state()))
+    assert_array_equal(copy.predict(data), model.labels_)
+    assert str(copy.describe()) == str(model.describe())
+    assert copy.plot().axes

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from nearkin.cluster.across import Across
 from nearkin.cluster.breathing import breathe, grown, settle
-from nearkin.cluster.distances import Distances, Measured, between
+from nearkin.cluster.distances import Distances, among
 from nearkin.cluster.seeding import plus_plus
-from nearkin.metrics import Dense
-from nearkin.search import pairwise
+from nearkin.runtime.blas import one_blas_thread
 from nearkin.search.lloyd import Lloyd
 from nearkin.tables.members import membership, sample_rows
 
@@ -62,8 +62,8 @@ def choose(
     rng: np.random.Generator, weights: np.ndarray | None = None,
 ) -> Choice:  # fmt: skip
     """Given the distances among `rows`, `labellings` yields their labels in 2, 3, 4 and more clusters."""
-    table = between(distances, rows, rows)
-    table /= table.max() or 1
+    table = among(distances, rows)
+    table = table / (table.max() or 1)
     distinct = len(np.unique(table.argmin(axis=1)))
     most = min(
         distinct, max(len(rows) // 2, min(len(rows) - 1, 3)), MOST, max(10, math.isqrt(len(distances)))
@@ -72,17 +72,17 @@ def choose(
     squares = np.square(table)
     silhouettes: list[float] = []
     ratios: list[float] = []
-    reference = cache(partial(_reference, distances, rows, rng))
+    spreads = _principal_spreads(distances, rows) if distances.are_vectors and most > 1 else None
+
+    @cache
+    def reference(count: int) -> float | None:
+        return None if spreads is None else _reference(distances, spreads, len(rows), count, rng)
 
     def judged(count: int) -> Choice:
         value, bar = silhouettes[count - 2], reference(count)
-        verdict = (
-            "none"
-            if value < (WEAK if bar is None else bar + MARGIN)
-            else "weak"
-            if value < CLEAR
-            else "clear"
-        )
+        verdict = "weak" if value < CLEAR else "clear"
+        if value < (WEAK if bar is None else bar + MARGIN):
+            verdict = "none"
         return Choice(list(range(2, len(ratios) + 2)), silhouettes, ratios, count, value, bar, verdict)
 
     def best() -> Choice | None:
@@ -105,10 +105,14 @@ def choose(
 
 
 def choose_by_kmeans(
-    distances: Distances, rows: np.ndarray, lloyd: Lloyd, rng: np.random.Generator
+    distances: Distances,
+    rows: np.ndarray,
+    lloyd: Lloyd,
+    rng: np.random.Generator,
+    judged_rows: int = JUDGED_ROWS,
 ) -> Choice:
     """`lloyd` holds the coordinates of `rows`. Each count starts from the one before."""
-    lloyd, judged = lloyd.sketch() or lloyd, sample_rows(len(rows), JUDGED_ROWS, rng)
+    lloyd, judged = lloyd.sketch() or lloyd, sample_rows(len(rows), judged_rows, rng)
 
     def labellings(_: np.ndarray) -> Iterator[np.ndarray]:
         solution = settle(lloyd, lloyd.values[:1], rng)
@@ -155,20 +159,27 @@ def _variance_ratio(squares: np.ndarray, labels: np.ndarray, weights: np.ndarray
     return float((total - within) / within * (len(labels) - len(masses)) / max(len(masses) - 1, 1))
 
 
-def _reference(distances: Distances, rows: np.ndarray, rng: np.random.Generator, count: int) -> float | None:
-    """The silhouette of k-means in a uniform box that has the data's variance along each principal axis."""
-    if not (
-        isinstance(distances, Measured) and distances.metric.is_norm and isinstance(distances.points, Dense)
-    ):
-        return None
+def _principal_spreads(distances: Distances, rows: np.ndarray) -> np.ndarray:
     placed = distances.points.take(rows).placed()
     placed -= placed.mean(axis=0)
-    spreads = np.linalg.svd(placed / np.abs(placed).max(), compute_uv=False)
+    placed /= np.abs(placed).max()
+    with one_blas_thread():
+        squares = np.linalg.eigvalsh(
+            placed.T @ placed if len(placed) > placed.shape[1] else placed @ placed.T
+        )
+    return np.sqrt(squares[::-1].clip(0))
+
+
+def _reference(
+    distances: Distances, spreads: np.ndarray, n_rows: int, count: int, rng: np.random.Generator
+) -> float:
+    """The silhouette of k-means in a uniform box that has the data's variance along each principal axis."""
     found = []
-    for _ in range(min(8, math.ceil(500 / len(rows)))):  # A few rows give a noisy figure.
-        lloyd = Lloyd(rng.uniform(size=(len(rows), len(spreads))) * spreads, n_jobs=distances.n_jobs)
+    for _ in range(min(8, math.ceil(500 / n_rows))):  # A few rows give a noisy figure.
+        lloyd = Lloyd(rng.uniform(size=(n_rows, len(spreads))) * spreads, n_jobs=distances.threads)
         lloyd.assign(breathe(lloyd, settle(lloyd, plus_plus(lloyd, count, rng), rng), rng, 1).centres)
         # Cosine distance is the square of a distance on the sphere.
-        table = pairwise(lloyd.values, n_jobs=distances.n_jobs) ** (2 if len(distances.points.scales) else 1)
-        found.append(silhouette(table, lloyd.labels, np.ones(len(rows))))
+        table = Across.of(lloyd.values).table(lloyd.values, distances.threads)
+        table = np.square(table) if len(distances.points.scales) else table
+        found.append(silhouette(table, lloyd.labels, np.ones(n_rows)))
     return float(np.mean(found) + np.std(found))

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin
 
+from nearkin.cluster.across import Across
 from nearkin.cluster.base import Clusterer, chosen_count, largest_first, whole_number
 from nearkin.cluster.breathing import STRIDE, breathe, settle
 from nearkin.cluster.centres import centres_in_units
 from nearkin.cluster.choosing import choose_by_kmeans
 from nearkin.cluster.polishing import polished
-from nearkin.cluster.seeding import plus_plus, random_rows
+from nearkin.cluster.seeding import abridged, plus_plus, random_rows
 from nearkin.metrics import Dense
 from nearkin.metrics.inputs import is_sparse
 from nearkin.runtime.errors import InputError, suggestion
-from nearkin.search import Index, pairwise
 from nearkin.search.lloyd import Lloyd
 from nearkin.tables import like_input
 from nearkin.tables.members import members_of, sample_rows
@@ -103,7 +103,8 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
                     f"init has {len(starts)} rows, but n_clusters is {count}. Give one for each."
                 )
             centres, rounds = lloyd.run(starts, self.max_iter, self._tolerance(SKLEARN_TOLERANCE))
-        self._centres, self._weights, self.n_iter_ = centres, weights, rounds
+        self._centres, self._across, self._weights = centres, Across.of(centres), weights
+        self.n_iter_ = rounds
         self.inertia_ = float(lloyd.weighted(self._costs(lloyd.distances())).sum())
         labels = lloyd.labels if len(rows) == len(values) else self._assign(subjects.distances.points)
         return self._hold(subjects, labels, choice)
@@ -124,8 +125,10 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
     def transform(self, X: Any) -> Any:
         """Each row's distance to each centre, after scaling."""
         values = _coordinates(self.subjects_.new_points(X))
-        table = pairwise(values, self._centres, n_jobs=self.n_jobs)
+        table = self._across.table(values, self.n_jobs)
         table = table if self.metric == "euclidean" else self._costs(table)
+        if isinstance(X, np.ndarray):
+            return table
         return like_input(X, dict(zip(self.get_feature_names_out(), table.T, strict=True)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -133,9 +136,15 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X`, so that higher is better."""
-        costs = self._costs(self._nearest(self.subjects_.new_points(X)).distances[:, 0])
+        costs = self._costs(self._distances(self.subjects_.new_points(X)))
         weights = _checked_weights(sample_weight, len(costs))
         return -float(costs.sum() if weights is None else costs @ weights)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = super().from_state(state)
+        model._across = Across.of(model._centres)
+        return model
 
     def _check_options(self, X: Any) -> None:
         if self.metric not in METRICS:
@@ -163,8 +172,9 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
     def _search(self, lloyd: Lloyd, count: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
         is_costly = lloyd.round_work(count) > COSTLY_ROUND
         rough = (is_costly and lloyd.sketch()) or lloyd
+        searched = abridged(rough, count, rng)
         searches = (
-            breathe(rough, settle(rough, SEEDERS[self.init](rough, count, rng), rng), rng)
+            breathe(searched, settle(searched, SEEDERS[self.init](searched, count, rng), rng), rng)
             for _ in range(1 if isinstance(self.n_init, str) else self.n_init)
         )
         centres = min(searches, key=lambda solution: solution.inertia).centres
@@ -183,17 +193,17 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
         with np.errstate(over="ignore"):
             return np.square(distances) / (1 if self.metric == "euclidean" else 2)
 
-    def _nearest(self, points: Dense) -> Any:
-        return Index(self._centres, n_jobs=self.n_jobs).search(_coordinates(points), 1)
+    def _distances(self, points: Dense) -> np.ndarray:
+        return self._across.nearest(_coordinates(points), self.n_jobs)[0]
 
     def _takes_sparse(self) -> bool:
         return False
 
     def _assign(self, points: Any) -> np.ndarray:
-        return self._nearest(points).rows[:, 0]
+        return self._across.nearest_rows(_coordinates(points), self.n_jobs)
 
     def _typical_rows(self) -> np.ndarray:
-        distances = self._nearest(self.subjects_.distances.points).distances[:, 0]
+        distances = self._distances(self.subjects_.distances.points)
         return np.array([rows[distances[rows].argmin()] for rows in members_of(self.labels_)])
 
     def _unsaved_options(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from nearkin.cluster.base import Clusterer, chosen_count, largest_first, whole_n
 from nearkin.cluster.centres import as_given
 from nearkin.cluster.choosing import JUDGED_ROWS, choose
 from nearkin.cluster.description import central_row
-from nearkin.cluster.distances import Distances, between, require_memory
+from nearkin.cluster.distances import Distances, among, between, require_memory
 from nearkin.cluster.swaps import swapped, with_more
 from nearkin.metrics import Objects, Strings
 from nearkin.tables.members import members_of, sample_rows
@@ -70,7 +70,7 @@ class KMedoids(Clusterer):
             count = chosen_count(choice)
         rows = _stand_ins(distances, max(most, ROWS_A_CLUSTER * count), count, rng)
         require_memory(len(rows) ** 2, len(rows), "ask for fewer clusters")
-        table = between(distances, rows, rows)
+        table = among(distances, rows)
         places, passes = swapped(table, with_more(table, NONE_YET, count, rng), self.max_iter)
         medoids = rows[places] if len(rows) == len(subjects) else _refined(distances, rows[places])
         medoids = medoids[largest_first(np.bincount(_assigned(distances, medoids)[1]))]

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from nearkin.cluster.distances import Measured, between
+from nearkin.cluster.distances import between
 from nearkin.cluster.subjects import Subjects
-from nearkin.metrics import Dense
+from nearkin.runtime.blas import one_blas_thread
 from nearkin.tables.members import members_of, sample_rows
 
 MOST_VECTORS, MOST_OTHERS, FEWEST_A_CLUSTER = 20_000, 1000, 20
@@ -18,9 +18,7 @@ def project(subjects: Subjects, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
     and anything else classical scaling of its distances.
     """
     distances, rng = subjects.distances, np.random.default_rng(0)
-    are_vectors = (
-        isinstance(distances, Measured) and distances.metric.is_norm and isinstance(distances.points, Dense)
-    )
+    are_vectors = distances.are_vectors
     share = (MOST_VECTORS if are_vectors else MOST_OTHERS) / len(labels)
     fewest = FEWEST_A_CLUSTER if labels.max() < 100 else 0
     parts = [
@@ -43,7 +41,8 @@ def project(subjects: Subjects, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
         table = np.square(table) / -2
         table -= table.mean(axis=0)
         table -= table.mean(axis=1, keepdims=True)
-    left, strengths, right = randomized_svd(table, min(2, *table.shape), random_state=0)
+    with one_blas_thread():
+        left, strengths, right = randomized_svd(table, min(2, *table.shape), random_state=0)
     places = np.zeros((len(rows), 2))
     places[:, : len(strengths)] = left * (strengths if are_vectors else np.sqrt(strengths)) * unit
     if not are_vectors:

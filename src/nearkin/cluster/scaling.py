@@ -18,7 +18,7 @@ from nearkin.tables.members import sample_rows
 
 MANY_MEASUREMENTS = 50  # From this many columns of numbers, a table is taken for genes, pixels or the like.
 ALIKE, UNLIKE = 1.25, 10  # The widest column's spread over the narrowest's.
-TRIAL_ROWS, FEWEST_ROWS = 1500, 50
+TRIAL_ROWS, JUDGED_ROWS, FEWEST_ROWS = 1500, 500, 50
 
 
 def automatic_scale(cells: Cells, options: Any) -> str | None:
@@ -53,7 +53,7 @@ def _trial(values: np.ndarray, n_jobs: int | None) -> Choice:
     metric = make_metric("euclidean")
     distances = Measured(metric, metric.prepare(values, Role("rows", False)), n_jobs)
     lloyd = Lloyd(distances.points.values, n_jobs=n_jobs)
-    return choose_by_kmeans(distances, np.arange(len(values)), lloyd, np.random.default_rng(0))
+    return choose_by_kmeans(distances, np.arange(len(values)), lloyd, np.random.default_rng(0), JUDGED_ROWS)
 
 
 def _lead(choice: Choice) -> float:

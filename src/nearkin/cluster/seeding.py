@@ -9,6 +9,7 @@ from nearkin.search.lloyd import Lloyd
 from nearkin.search.measure import measure_block
 
 FEWEST_DRAWN, DRAWN_A_CLUSTER = 4096, 16
+FEWEST_SEARCHED, SEARCHED_A_CLUSTER = 20_000, 1000
 TRIAL_WORK = 3e8  # Multiply-adds to spend on comparing candidates.
 
 
@@ -25,7 +26,11 @@ def random_rows(lloyd: Lloyd, count: int, rng: np.random.Generator) -> np.ndarra
 
 def plus_plus(lloyd: Lloyd, count: int, rng: np.random.Generator) -> np.ndarray:
     """Greedy k-means++: of a few rows drawn by squared distance, take the one that lowers inertia most."""
-    rows, weights = _stand_ins(lloyd, max(FEWEST_DRAWN, DRAWN_A_CLUSTER * count), rng)
+    if len(lloyd.values) > (size := max(FEWEST_DRAWN, DRAWN_A_CLUSTER * count)):
+        lloyd.run(lloyd.values[:1], 1)
+        rows, weights = _stand_ins(lloyd, size, rng)
+    else:
+        rows, weights = np.arange(len(lloyd.values)), lloyd.weighted(np.ones(len(lloyd.values)))
     points, everyone = Dense(lloyd.values[rows]), np.arange(len(rows))
     trials = max(1, min(2 + int(math.log(count)), int(TRIAL_WORK / (points.values.size * count))))
     chosen, costs, table = list[int](), np.full(len(rows), np.inf), np.empty((trials, len(rows)))
@@ -39,13 +44,22 @@ def plus_plus(lloyd: Lloyd, count: int, rng: np.random.Generator) -> np.ndarray:
     return points.values[chosen]
 
 
+def abridged(lloyd: Lloyd, count: int, rng: np.random.Generator) -> Lloyd:
+    """For very many rows, fewer weighted ones, on which any `count` centres have nearly the same inertia."""
+    size = max(FEWEST_SEARCHED, SEARCHED_A_CLUSTER * count)
+    if len(lloyd.values) <= 3 * size:
+        return lloyd
+    lloyd.assign_all(plus_plus(lloyd, count, rng).astype(np.float64))
+    rows, weights = _stand_ins(lloyd, size, rng)
+    return Lloyd(lloyd.values[rows], weights, lloyd.spherical, lloyd.n_jobs)
+
+
 def _stand_ins(lloyd: Lloyd, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and weights that stand for all. Half are drawn by remoteness, so a few far rows are not missed."""
-    weights = lloyd.weighted(np.ones(len(lloyd.values)))
-    if len(weights) <= size:
-        return np.arange(len(weights)), weights
-    lloyd.run(lloyd.values[:1], 1)
-    costs = lloyd.costs()
-    odds = weights / weights.sum() + costs / (costs.sum() or 1)
+    """Rows and weights that stand for all.
+
+    Half are drawn evenly from the present clusters, and half by cost, so a few far rows are not missed.
+    """
+    weights, costs = lloyd.weighted(np.ones(len(lloyd.values))), lloyd.costs()
+    odds = weights / (len(lloyd.masses) * lloyd.masses)[lloyd.labels] + costs / (costs.sum() or 1)
     rows, times = np.unique_counts(draw(odds, size, rng))
     return rows, times * weights[rows] / odds[rows]

@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from nearkin.runtime.kernels import kernel
+
 
 class Tree:
     """Nodes are numbered as SciPy does: the leaves from 0, then the merges in order."""
@@ -20,12 +22,7 @@ class Tree:
     @cached_property
     def starts(self) -> np.ndarray:
         """The place of each node's first leaf, from the left of the dendrogram."""
-        n, (left, right) = self.n_leaves, self.children.T
-        above, starts = np.full(2 * n - 1, self.root), np.zeros(2 * n - 1, np.int64)
-        above[left] = above[right] = np.arange(n, 2 * n - 1)
-        starts[right] = self.sizes[left]
-        while (above != self.root).any():  # Each pass doubles the length of the paths summed.
-            starts, above = starts + starts[above], above[above]
+        _place_nodes(self.children, self.sizes, starts := np.zeros_like(self.sizes))
         return starts
 
     @cached_property
@@ -64,6 +61,14 @@ class Tree:
                 lengths = [f":{heights[node] - heights[child]:.12g}" for child in (left, right)]
                 waiting += [lengths[1] + ")", right, lengths[0] + ",", left, "("]
         return "".join(parts)
+
+
+@kernel
+def _place_nodes(children: np.ndarray, sizes: np.ndarray, starts: np.ndarray) -> None:
+    for merge in range(len(children) - 1, -1, -1):
+        left, right = children[merge, 0], children[merge, 1]
+        starts[left] = starts[len(children) + 1 + merge]
+        starts[right] = starts[left] + sizes[left]
 
 
 def _quoted(name: str) -> str:

@@ -183,6 +183,19 @@ class Lloyd:
 
     def assign(self, centres: np.ndarray) -> int:
         """Give each row to its nearest centre, and return how many rows moved."""
+        self._label(centres)
+        moved = int(np.bitwise_count(self._state.moved.view(np.uint64)).sum())
+        self._book(moved, len(centres))
+        return moved
+
+    @classmethod
+    def labelled(cls, values: np.ndarray, centres: np.ndarray, n_jobs: int | None = None) -> Self:
+        """Only for its `labels` and `distances`, since it adds up no means."""
+        lloyd = cls(values, n_jobs=n_jobs)
+        lloyd._label(centres)
+        return lloyd
+
+    def _label(self, centres: np.ndarray) -> None:
         count, state = len(centres), self._state
         self._centres = coded = self._code(centres)
 
@@ -196,9 +209,6 @@ class Lloyd:
         step = max(CHUNK_WORK / block_work, min(len(state.moved) / 16, 100 * CHUNK_WORK / block_work))
         run_chunks(sweep, len(state.moved), math.ceil(step), self.n_jobs, "Clustering")
         self.work += self.round_work(count) + CHUNK_WORK
-        moved = int(np.bitwise_count(state.moved.view(np.uint64)).sum())
-        self._book(moved, count)
-        return moved
 
     def means(self, centres: np.ndarray) -> np.ndarray:
         """The mean of each cluster. Where that has no direction, a spherical centre stays."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.cluster.distances import Distances, between, require_memory
+from nearkin.cluster.distances import Distances, among, require_memory
 from nearkin.cluster.linkage.merges import Merges
 from nearkin.runtime.progress import task
 
@@ -25,7 +25,7 @@ class Group(NamedTuple):
 def divide(distances: Distances) -> Merges:
     n = len(distances)
     require_memory(n * n, n, "use the linkage 'ward' or 'single', which keep no distances")
-    table = between(distances, np.arange(n), np.arange(n))
+    table = among(distances, np.arange(n))
     splits, waiting = list[tuple[int, int, float]](), [_measured(table, np.arange(n))]
     with task("Dividing", n - 1) as advance:
         while waiting:

@@ -20,7 +20,8 @@ from nearkin.runtime.vectors import bits, load, lowest_bit, minimum, prefetch, s
 
 MATRIX_LINKAGES = ("average", "complete", "weighted")
 CENTROID_LINKAGES = ("ward", "centroid", "median")
-AVERAGE, COMPLETE, WEIGHTED = WARD, CENTROID, MEDIAN = range(3)
+AVERAGE, COMPLETE, WEIGHTED, SINGLE, WARD, CENTROID, MEDIAN = range(7)
+NUMBERED = (*MATRIX_LINKAGES, "single", *CENTROID_LINKAGES)
 CHUNK_VALUES = 1 << 22
 AHEAD = 24  # A column's values lie a row apart, so they are fetched this many early.
 RUN = 8 * LANES
@@ -82,26 +83,48 @@ class Matrix(NamedTuple):
         state.partners[a] = place - start
 
     @method
-    def blend(self, to_a: float, to_b: float, share: float) -> float:
-        return max(to_a, to_b) if self.linkage == COMPLETE else to_b + (to_a - to_b) * share
+    def blend(self, to_a: float, to_b: float, apart: float, share: float, third: float) -> float:
+        """Lance and Williams's update. `third` is the other cluster's size over that of the merged one."""
+        if self.linkage in (AVERAGE, WEIGHTED):
+            return to_b + (to_a - to_b) * share
+        unit = max(to_a, to_b)
+        if self.linkage == COMPLETE or unit == 0:
+            return unit
+        if self.linkage == SINGLE:
+            return min(to_a, to_b)
+        # No two clusters are nearer than `apart`, so little cancels; and in this unit nothing overflows.
+        a, b, between = (to_a / unit) ** 2, (to_b / unit) ** 2, (apart / unit) ** 2
+        if self.linkage == WARD:
+            mean = (a * (share + third) + b * (1 - share + third) - between * third) / (1 + third)
+            return max(unit * math.sqrt(mean), apart)
+        return unit * math.sqrt(b + (a - b) * share - between * share * (1 - share))
 
     @method
     def absorb(self, state: Any, a: int, b: int, share: float, count: int) -> None:
         """Put `a`, which is `share` of the two, into `b`, and lower the bounds that this breaks."""
         values, starts, living = self.values, self.starts, state.living
-        share = share if self.linkage == AVERAGE else 0.5
+        share = 0.5 if self.linkage in (WEIGHTED, MEDIAN) else share
+        apart, per_size = values[starts[a] + b], 1 / state.sizes[b]
         i = 0
         while living[i] < b:
             other, coming = living[i], living[min(i + AHEAD, count - 1)]
             prefetch(values, starts[coming] + b)
             prefetch(values, starts[min(coming, a)] + max(coming, a))
             from_a, from_b = starts[min(other, a)] + max(other, a), starts[other] + b
-            values[from_b], values[from_a] = self.blend(values[from_a], values[from_b], share), np.inf
+            third = state.sizes[other] * per_size
+            values[from_b], values[from_a] = (
+                self.blend(values[from_a], values[from_b], apart, share, third),
+                np.inf,
+            )
             state.propose(other, b, values[from_b])
             i += 1
         for other in living[i + 1 : count]:
             values[starts[b] + other] = self.blend(
-                values[starts[a] + other], values[starts[b] + other], share
+                values[starts[a] + other],
+                values[starts[b] + other],
+                apart,
+                share,
+                state.sizes[other] * per_size,
             )
 
 
@@ -112,8 +135,10 @@ class Centroids(NamedTuple):
 
     @method
     def separation(self, state: Any, a: int, b: int) -> float:
-        apart = self.rule.distance(self.points, a, self.points, b, np.inf)
-        return apart * ward_factor(state.sizes[a], state.sizes[b]) if self.linkage == WARD else apart
+        """It may be given as inf if it is beyond the bound of `a`."""
+        apart = self.rule.distance(self.points, a, self.points, b, self.rule.cutoff(state.bounds[a]))
+        is_weighed = self.linkage == WARD and apart < np.inf
+        return apart * ward_factor(state.sizes[a], state.sizes[b]) if is_weighed else apart
 
     @method
     def find_partner(self, state: Any, a: int, count: int) -> None:
@@ -177,12 +202,21 @@ def _merge_all(clusters: Matrix | Centroids, sizes: np.ndarray, values_a_pair: i
 def merge_by_matrix(distances: Distances, rows: np.ndarray, sizes: np.ndarray, linkage: str) -> Merges:
     n = len(rows)
     require_memory(n * (n - 1) // 2, n, "use the linkage 'ward' or 'single', which keep no distances")
-    matrix = Matrix(condensed(distances, rows), row_starts(n), MATRIX_LINKAGES.index(linkage))
+    matrix = Matrix(condensed(distances, rows), row_starts(n), NUMBERED.index(linkage))
+    if linkage == "ward" and sizes.max() > 1:
+        _weigh_for_ward(matrix, sizes)
     return _merge_all(matrix, sizes, 1)
+
+
+@kernel
+def _weigh_for_ward(matrix: Any, sizes: np.ndarray) -> None:
+    for a in range(len(sizes)):
+        for b in range(a + 1, len(sizes)):
+            matrix.values[matrix.starts[a] + b] *= ward_factor(sizes[a], sizes[b])
 
 
 def merge_by_centroids(centroids: np.ndarray, sizes: np.ndarray, linkage: str) -> Merges:
     """`centroids` is overwritten."""
     columns = centroids.shape[1]
-    clusters = Centroids(Dense(centroids), Squares(np.ones(columns), 2.0), CENTROID_LINKAGES.index(linkage))
+    clusters = Centroids(Dense(centroids), Squares(np.ones(columns), 2.0), NUMBERED.index(linkage))
     return _merge_all(clusters, sizes, 1 + columns // LANES)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearkin.cluster.linkage.merging import ward_factor
 from nearkin.metrics import Points
-from nearkin.metrics.bounds import Coder, Screen
+from nearkin.metrics.bounds import Screen
 from nearkin.metrics.rules import SLACK
 from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.threads import run_chunks
@@ -37,29 +37,30 @@ class Seekers(NamedTuple):
     limits: np.ndarray  # On return, the distance to the partner.
 
 
-def learn_coder(screens: list[Screen], points: Points) -> Coder:
-    """From the last of a metric's screens with 16-bit codes, which is the shortest."""
-    screen = next(screen for screen in reversed(screens) if not screen.byte_codes)
-    sample = np.random.default_rng(0).choice(points.n_rows, min(points.n_rows, SAMPLE_ROWS), replace=False)
-    measuring = MEASURING_CODES * (points.row_length + 60)
-    return screen.learn(points.take(sample), lambda width, excess: width * points.n_rows + excess * measuring)
+class Screened:
+    def __init__(self, rule: Any, screens: list[Screen], points: Points, n_jobs: int | None) -> None:
+        """It uses the last of the screens with 16-bit codes, which is the shortest."""
+        screen = next(screen for screen in reversed(screens) if not screen.byte_codes)
+        rows = np.random.default_rng(0).choice(points.n_rows, min(points.n_rows, SAMPLE_ROWS), replace=False)
+        sample = points.take(rows)
+        measuring = MEASURING_CODES * (points.row_length + 60)
+        self.coder = screen.learn(sample, lambda width, excess: width * points.n_rows + excess * measuring)
+        self.rule, self.n_jobs = rule, n_jobs
 
+    def find_partners(self, field: Field, order: np.ndarray, seekers: Seekers) -> None:
+        """Fill in the partners and the limits. Of equally near partners, the first in `order` is taken."""
+        rule, coder, n_jobs = self.rule, self.coder, self.n_jobs
+        coded = code_rows(coder, field.points, order, n_jobs)
 
-def find_partners(
-    rule: Any, coder: Coder, field: Field, order: np.ndarray, seekers: Seekers, n_jobs: int | None
-) -> None:
-    """Fill in the partners and the limits. Of equally near partners, the first in `order` is taken."""
-    coded = code_rows(coder, field.points, order, n_jobs)
+        def seek(start: int, stop: int) -> None:
+            some = Seekers(*(part[start:stop] for part in seekers))
+            codes = coder.encode(field.points, np.resize(some.rows, len(some.rows) + -len(some.rows) % GROUP))
+            codes = codes._replace(values=coder.tile.query_words(codes.values))
+            highest, masks = np.zeros(len(codes.sizes), np.int32), np.empty(len(codes.sizes), np.int64)
+            _sweep(rule, field, coded, field.points.take(some.rows).as_queries(), codes, some, highest, masks)
 
-    def seek(start: int, stop: int) -> None:
-        some = Seekers(*(part[start:stop] for part in seekers))
-        codes = coder.encode(field.points, np.resize(some.rows, len(some.rows) + -len(some.rows) % GROUP))
-        codes = codes._replace(values=coder.tile.query_words(codes.values))
-        highest, masks = np.zeros(len(codes.sizes), np.int32), np.empty(len(codes.sizes), np.int64)
-        _sweep(rule, field, coded, field.points.take(some.rows).as_queries(), codes, some, highest, masks)
-
-    step = min(MOST_QUERIES, CHUNK_CODES / (len(order) * (coder.width + 8)), len(seekers.rows) / 4)
-    run_chunks(seek, len(seekers.rows), GROUP * (int(step) // GROUP + 1), n_jobs, "Merging")
+        step = min(MOST_QUERIES, CHUNK_CODES / (len(order) * (coder.width + 8)), len(seekers.rows) / 4)
+        run_chunks(seek, len(seekers.rows), GROUP * (int(step) // GROUP + 1), n_jobs, "Merging")
 
 
 @helper

@@ -3,20 +3,17 @@
 import numpy as np
 
 from nearkin.cluster.distances import Distances, Measured
+from nearkin.cluster.linkage.boxes import Boxes, suits_boxes
 from nearkin.cluster.linkage.merges import Merges, unite
-from nearkin.cluster.linkage.partners import Field, Seekers, find_partners, learn_coder
+from nearkin.cluster.linkage.partners import Field, Screened, Seekers
 from nearkin.runtime.progress import task
 
-FEWEST_SCREENED = 400
+BOX_GROWTH = 2.3
 
 
 def spanning_tree(distances: Distances, rows: np.ndarray) -> Merges:
     """The edges, between places in `rows`."""
-    if (
-        isinstance(distances, Measured)
-        and len(rows) >= FEWEST_SCREENED
-        and distances.metric.screens(distances.points)
-    ):
+    if isinstance(distances, Measured) and distances.metric.screens(distances.points):
         return _in_rounds(distances, rows)
     return _row_by_row(distances, rows)
 
@@ -24,21 +21,26 @@ def spanning_tree(distances: Distances, rows: np.ndarray) -> Merges:
 def _in_rounds(distances: Measured, rows: np.ndarray) -> Merges:
     """Borůvka's method: in each round, every group takes its shortest edge to another."""
     n, points = len(rows), distances.points.take(rows)
-    coder = learn_coder(distances.metric.screens(points), points)
+    finder = (
+        Boxes(distances.rule, distances.n_jobs)
+        if distances.metric.is_norm and suits_boxes(points, BOX_GROWTH)
+        else Screened(distances.rule, distances.metric.screens(points), points, distances.n_jobs)
+    )
     field = Field(points, groups := np.arange(n), np.ones(n))
     shuffled = np.random.default_rng(0).permutation(n)
-    ranks, order = np.argsort(shuffled), shuffled
+    ranks, order = np.argsort(shuffled), shuffled if isinstance(finder, Screened) else np.arange(n)
     partners, lengths = np.arange(n), np.zeros(n)  # Without a partner elsewhere, a length is a lower bound.
     rounds: list[Merges] = []
     with task("Merging", n - 1) as advance:
         while groups.any():
-            order = order[np.argsort(ranks[groups[order]], kind="stable")]
+            if isinstance(finder, Screened):
+                order = order[np.argsort(ranks[groups[order]], kind="stable")]
             is_known, shortest = groups[partners] != groups, np.full(n, np.inf)
             np.minimum.at(shortest, groups[is_known], lengths[is_known])
             seeking = order[(~is_known & (lengths < shortest[groups]))[order]]
             if len(seeking):
                 seekers = Seekers(seeking, seeking.copy(), shortest[groups[seeking]])
-                find_partners(distances.rule, coder, field, order, seekers, distances.n_jobs)
+                finder.find_partners(field, order, seekers)
                 partners[seeking], lengths[seeking] = seekers.partners, seekers.limits
             known = np.flatnonzero(groups[partners] != groups)
             np.minimum.at(shortest, groups[known], lengths[known])

@@ -6,24 +6,28 @@ merging the closest pair first would give, and only clusters whose partner has m
 
 import numpy as np
 
+from nearkin.cluster.linkage.boxes import Boxes, suits_boxes
 from nearkin.cluster.linkage.merges import Merges
 from nearkin.cluster.linkage.merging import merge_by_centroids
-from nearkin.cluster.linkage.partners import Field, Seekers, find_partners, learn_coder
+from nearkin.cluster.linkage.partners import Field, Screened, Seekers
 from nearkin.metrics import Dense
 from nearkin.metrics.bounds.grid import grid_screens
 from nearkin.metrics.rules import Squares
 from nearkin.runtime.progress import task
 
+BOX_GROWTH = 3.2
 FEWEST_CLUSTERS, FEWEST_PAIRS = 600, 6  # Below either, merging one pair at a time is quicker.
 
 
 def merge_by_ward(centroids: np.ndarray, sizes: np.ndarray, n_jobs: int | None) -> Merges:
     """`centroids` is overwritten."""
     n, rule = len(sizes), Squares(np.ones(centroids.shape[1]), 2.0)
-    if n <= FEWEST_CLUSTERS:
-        return merge_by_centroids(centroids, sizes, "ward")
     field = Field(Dense(centroids), np.arange(n), sizes := sizes.copy())
-    coder = learn_coder(grid_screens(rule, field.points), field.points)
+    finder = (
+        Boxes(rule, n_jobs)
+        if suits_boxes(field.points, BOX_GROWTH)
+        else Screened(rule, grid_screens(rule, field.points), field.points, n_jobs)
+    )
     # In their own order, evenly spaced rows would each prefer the one before, and no two each other.
     living = np.random.default_rng(0).permutation(n)
     partners, heights, formed_at = np.full(n, -1), np.empty(n), np.zeros(n)
@@ -32,7 +36,7 @@ def merge_by_ward(centroids: np.ndarray, sizes: np.ndarray, n_jobs: int | None) 
         while len(living) > FEWEST_CLUSTERS and (not rounds or len(rounds[-1].left) >= FEWEST_PAIRS):
             living = living[np.argsort(-sizes[living], kind="stable")]
             seekers = Seekers(seeking, np.full(len(seeking), -1), np.full(len(seeking), np.inf))
-            find_partners(rule, coder, field, living, seekers, n_jobs)
+            finder.find_partners(field, living, seekers)
             partners[seeking], heights[seeking] = seekers.partners, seekers.limits
             gone = living[(partners[partners[living]] == living) & (living < partners[living])]
             kept = partners[gone]
