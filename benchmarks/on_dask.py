@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import Unavailable, print_row
 
-ROWS, COLUMNS, SHARDS, QUERIES, CLUSTERS, ROUNDS = 400_000, 50, 4, 5000, 256, 10
+ROWS, COLUMNS, SHARDS, QUERIES, CLUSTERS, ROUNDS = 400_000, 50, 4, 10_000, 256, 10
 FIXED = {"n_neighbors": 10, "metric": "euclidean", "weights": "distance", "feature_weights": None}
 SEARCH, TARGET = "Search, k=10", 1.6
 

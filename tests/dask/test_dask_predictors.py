@@ -109,6 +109,16 @@ def test_other_data_gets_the_local_answers(cut, X, options):
 
 
 @pytest.mark.usefixtures("small_sample")
+@pytest.mark.parametrize("weights", ["inverse", "gaussian"])
+def test_the_width_of_the_weights_is_that_of_all_the_rows(cut, weights):
+    X, options = R(0).normal(size=(9000, 3)).round(1), FIXED | {"weights": weights}
+    y = np.where(np.arange(9000) % 9, X.prod(axis=1), np.nan)
+    model, local = Regressor(**options).fit(cut(X, 900, 5000), y), nk.Regressor(**options).fit(X, y)
+    assert model.width_ == local.width_
+    assert_array_equal(model.predict(X[:50] + 0.03), local.predict(X[:50] + 0.03))
+
+
+@pytest.mark.usefixtures("small_sample")
 def test_the_covariance_is_that_of_all_the_rows():
     X, y, queries = (
         np.sort(R(0).normal(size=(300, 3)), axis=0) + R(1).normal(size=(300, 3)),

@@ -6,7 +6,7 @@ and the local class answers from the merged excerpts.
 
 from collections.abc import Callable
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -19,6 +19,7 @@ from nearkin import predict
 from nearkin.dask.lessons import Lesson, Lessons
 from nearkin.dask.partitions import Partitions, Run, batch_rows, given, spans_of
 from nearkin.dask.tasks import call, computed, counting_from, folded, persisted, task_threads, unsupported
+from nearkin.dask.widths import with_true_width
 from nearkin.metrics import Metric
 from nearkin.predict import Predictor
 from nearkin.predict.census import Census
@@ -28,7 +29,9 @@ from nearkin.predict.explanation import Explanations
 from nearkin.predict.fitted import Design, Fitted
 from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.predict.study import MOST_ROWS
+from nearkin.predict.tuning import as_columns
 from nearkin.predict.unusual import Familiar, gap_shares, probes
+from nearkin.predict.weighting import WIDTHS
 from nearkin.runtime.errors import InputError
 from nearkin.search.space import Geometry
 from nearkin.tables import like_input
@@ -42,7 +45,7 @@ class _Sharded(Predictor):
 
     local: ClassVar[type[Predictor]]
     n_neighbors: Any
-    _model: Predictor  # Fitted on the sample, in the space of all the rows.
+    _model: Predictor  # Unfitted. A copy of it answers from each excerpt.
     _shards: list[Delayed]
     _census: Census
 
@@ -66,9 +69,17 @@ class _Sharded(Predictor):
         measure = tuned.memory.index.metric
         shards = persisted([call(_shard, run.rows, design=design, measure=measure) for run in lessons.runs])
         computed([call(bool, shard) for shard in shards])  # Bad rows are reported now.
+        local, results = self.local(**self.get_params(deep=False)), model.cv_results_
+        is_sampled = len(sample.examples.targets) < spread.census.n_rows
+        if is_sampled and design.blend is None and design.setting.weighting.curve in WIDTHS:
+            grid = local._freedom(spread.schema, sample.examples).grid
+            setting, trials = with_true_width(
+                local, design, grid.calls_python, lessons, partial(_nearby, shards, design)
+            )
+            design = design._replace(setting=setting)
+            results = results if len(results["loss"]) > len(trials) else as_columns(trials)
         self._keep(tuned._replace(design=design))
-        self._shards, self._census, self.cv_results_ = shards, spread.census, model.cv_results_
-        self._model = self.local(**self.get_params(deep=False))
+        self._model, self._shards, self._census, self.cv_results_ = local, shards, spread.census, results
         return self
 
     @property
@@ -88,9 +99,7 @@ class _Sharded(Predictor):
         if not len(cells):
             return Explanations()
         k = max(int(self.n_neighbors_), *OTHER_KS)
-        near = self._excerpt(
-            call(given, value=cells), k, call(given, value=fitted.design), with_cells=True
-        ).compute()
+        near = _nearby(self._shards, fitted.design, cells, k).compute()
         design = fitted.design._replace(importances=self.feature_importances_)
         nearby = Fitted.hold(design, near.examples, near.row_weights, fitted.memory.index.metric)
         nearby.memo["familiar"] = self._familiar()
@@ -131,7 +140,7 @@ class _Sharded(Predictor):
         return [
             call(
                 _answer,
-                self._excerpt(batch.rows, k, design),
+                _excerpt(self._shards, design, batch.rows, k),
                 batch.rows,
                 design,
                 model=self._model,
@@ -139,11 +148,6 @@ class _Sharded(Predictor):
             )
             for batch in batches
         ]
-
-    def _excerpt(self, cells: Delayed, k: int, design: Delayed, with_cells: bool = False) -> Delayed:
-        points = call(_points, cells, design)
-        parts = [call(Excerpt.of, shard, points, k=k, with_cells=with_cells) for shard in self._shards]
-        return folded(Excerpt.merged, parts, k=k)
 
     def _familiar(self) -> Familiar:
         fitted = self._fitted()
@@ -195,6 +199,19 @@ class Regressor(_Sharded, predict.Regressor):
         return _score(r2_score, y, self.predict(X), sample_weight)
 
     predict_interval = unsupported("predict_interval", LOCALLY)
+
+
+def _excerpt(
+    shards: list[Delayed], design: Delayed, cells: Delayed, k: int, with_cells: bool = False
+) -> Delayed:
+    points = call(_points, cells, design)
+    parts = [call(Excerpt.of, shard, points, k=k, with_cells=with_cells) for shard in shards]
+    return folded(Excerpt.merged, parts, k=k)
+
+
+def _nearby(shards: list[Delayed], design: Design, cells: Any, k: int) -> Delayed:
+    """The rows near some local ones, with their cells."""
+    return _excerpt(shards, call(given, value=design), call(given, value=cells), k, with_cells=True)
 
 
 def _score(measure: Callable[..., float], *columns: Any) -> float:

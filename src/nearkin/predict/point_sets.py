@@ -13,6 +13,10 @@ def is_dense(points: Any) -> bool:
     return isinstance(points, np.ndarray) and points.ndim == 2
 
 
+def is_strings(points: Any) -> bool:
+    return not is_dense(points) and not is_sparse(points)
+
+
 def stacked(first: Any, second: Any) -> Any:
     if is_sparse(first):
         from scipy.sparse import vstack
@@ -30,13 +34,13 @@ def magnitudes(points: Any) -> np.ndarray:
 
 def canonical_order(points: Any, targets: np.ndarray) -> np.ndarray:
     """An order of the rows that depends only on what they hold."""
-    return np.lexsort((targets, _sort_keys(points)))
+    return np.lexsort((targets, sort_keys(points)))
 
 
 def distinct(points: Any) -> tuple[Any, Groups]:
     """The distinct points, and the rows at each. Rarely a point comes twice, which costs only time."""
     count = points.shape[0]
-    keys = _sort_keys(points)
+    keys = sort_keys(points)
     order = keys.argsort(kind="stable")
     keys = keys[order]
     alike = (keys[1:] == keys[:-1]).nonzero()[0]
@@ -52,13 +56,13 @@ def distinct(points: Any) -> tuple[Any, Groups]:
     return points[order[starts[:-1]]], Groups(starts, order)
 
 
-def _sort_keys(points: Any) -> np.ndarray:
+def sort_keys(points: Any) -> np.ndarray:
     """A projection on which different points hardly ever meet: sines of squares have no simple ratios."""
     if is_sparse(points):
         rows = np.arange(points.shape[0]).repeat(np.diff(points.indptr))
         return np.bincount(
             rows, points.data * np.sin((points.indices % 1_000_003 + 1.0) ** 2), points.shape[0]
         )
-    if not is_dense(points):
+    if is_strings(points):
         return np.unique(points, return_inverse=True)[1]
     return np.einsum("ij,j->i", points, np.sin(np.arange(1.0, points.shape[1] + 1) ** 2))

@@ -68,20 +68,21 @@ class LeaveOneOut:
         judge: Judge,
         seed: Any,
         unseen: Sequence[tuple[Space, np.ndarray]] = (),
+        order: np.ndarray | None = None,
     ) -> None:
-        """A learned space flatters the rows that taught it, so `unseen` pairs such spaces with others."""
+        """A learned space flatters the rows that taught it, so `unseen` pairs such spaces with others.
+
+        `order` is for rows that have been shuffled already.
+        """
         self.grid, self.scaled, self.cells = grid, scaled, examples.cells
         self.row_weights, self.judge = row_weights, judge
         # The shuffle starts from an order that the rows' content gives, so the file's order has no say.
         # It also makes a tie that runs past the search a fair sample of the tied rows.
-        order = canonical_order(scaled(grid.scales[0]).points(self.cells, grid.metrics[0]), examples.targets)
-        self.order = np.random.default_rng(seed).permutation(order)
-        if grid.ks[-1] is None:
-            self.order = self.order[:MOST_ROWS_FOR_ALL]
-        largest = grid.ks[-1] or len(self.order)
-        self.width = min(largest + max(32, largest // 4), len(self.order) - 1)
-        affordable = 0 if grid.calls_python else MOST_NEIGHBOURS // self.width
-        count = min(max(affordable, FEW_QUERIES), MOST_QUERIES)
+        if order is None:
+            points = scaled(grid.scales[0]).points(self.cells, grid.metrics[0])
+            order = np.random.default_rng(seed).permutation(canonical_order(points, examples.targets))
+        self.order = order[:MOST_ROWS_FOR_ALL] if grid.ks[-1] is None else order
+        self.width, count = extent(grid, len(self.order))
         self.parts = [(space, rows[: count // len(unseen)]) for space, rows in unseen]
         self.queries = np.concatenate([rows for _, rows in self.parts]) if unseen else self.order[:count]
         importance = np.ones(len(self.queries)) if row_weights is None else row_weights[self.queries]
@@ -128,6 +129,14 @@ class LeaveOneOut:
         distances, found = distances[kept].reshape(shape), found[kept].reshape(shape)
         settle_ties(distances, magnitudes(queries))
         return distances, found
+
+
+def extent(grid: Grid, n_rows: int) -> tuple[int, int]:
+    """How many other rows to find for each query, and the most queries."""
+    largest = grid.ks[-1] or n_rows
+    width = min(largest + max(32, largest // 4), n_rows - 1)
+    affordable = 0 if grid.calls_python else MOST_NEIGHBOURS // width
+    return width, min(max(affordable, FEW_QUERIES), MOST_QUERIES)
 
 
 def _best(trials: list[Trial]) -> Trial:
