@@ -6,6 +6,7 @@ from fnmatch import fnmatch
 
 from benchmarks import (
     cluster,
+    cluster_untuned,
     drop_in,
     on_dask,
     predict,
@@ -27,6 +28,7 @@ CASES = [
     *recommend.CASES,
     *recommend_untuned.CASES,
     *cluster.CASES,
+    *cluster_untuned.CASES,
 ]
 REPORTS = {
     **predict.REPORTS,

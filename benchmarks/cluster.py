@@ -1,4 +1,4 @@
-"""The clustering benchmarks. `python -m benchmarks.cluster` prints the quality of k-means."""
+"""The clustering benchmarks, and the quality of k-means."""
 
 import time
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import inputs
-from benchmarks.harness import OURS, Case
+from benchmarks.harness import OURS, Case, print_row
 
 ROUNDS, SMALL_CALLS = 25, 50
 KNOWN_CLUSTERS = ("s1.csv", "a3.csv", "unbalance.csv", "birch1.csv.gz")
@@ -226,4 +226,4 @@ def print_quality():
             centres = model.fit(rows).cluster_centers_
             cells += [missed_clusters(centres, truth), f"{time.perf_counter() - start:.2f}"]
             inertias.append(inertia(rows, centres))
-        print(f"| {' | '.join(map(str, cells))} | {inertias[0] / inertias[1]:.6f} |")
+        print_row(*cells, f"{inertias[0] / inertias[1]:.6f}")
