@@ -90,6 +90,22 @@ def test_an_unscored_item_comes_before_a_disliked_one_however_rare():
     assert lists["score"][0] == 0 > lists["score"][1]
 
 
+@pytest.mark.parametrize(("k", "share"), [(200, 0.3), (201, 0.002), (700, 0.05)])
+def test_long_lists_are_exact_among_ties_and_scores_of_every_size(k, share, monkeypatch):
+    monkeypatch.setattr(products, "PILE_SHARE", 3)
+    rng, eye = np.random.default_rng(k), np.arange(40)
+    dense = rng.choice([-1, 1, 3, 3.001], (40, 1500)) * 2.0 ** rng.integers(-30, 3, (40, 1500))
+    dense = (dense * (rng.random(dense.shape) < share * rng.uniform(0, 3, (40, 1)))).astype(np.float32)
+    right = sparse.Rows.of((dense != 0).sum(1), np.nonzero(dense)[1], dense[dense != 0], 1500)
+    left, own = sparse.Rows.of(np.ones(40, int), eye, sparse.ONES, 40), dense.argmax(1)
+    allowed = rng.random(1500) < 0.9
+    found = products.best_products(left, right, k, own=own, allowed=allowed)
+    dense[eye, own] = dense[:, ~allowed] = 0
+    for row, scores in enumerate(dense):
+        expected = np.argsort(-scores, kind="stable")[: min(k, (scores > 0).sum())]
+        assert found.columns[found.span(row)].tolist() == expected.tolist()
+
+
 def test_a_wide_catalogue_is_retraced_not_swept():
     grid = formulas.random_grid(3, users=400, items=1500, share=0.001)
     x = formulas.strengths(grid, None)
