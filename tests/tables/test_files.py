@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 import random
 import sys
 from datetime import date, timedelta
@@ -8,9 +9,19 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 import xlsxwriter
+from polars.testing import assert_frame_equal
 
 from nearkin.runtime.errors import InputError
-from nearkin.tables import delimited, limits, read_cells, read_lines, read_table, sources, write_table
+from nearkin.tables import (
+    delimited,
+    limits,
+    read_cells,
+    read_lines,
+    read_table,
+    records,
+    sources,
+    write_table,
+)
 from tests.tables.forms import DATE_LAYOUTS, FORMS, GAPS, NUMBER_DRESSES, NUMBER_MARKS, spelled
 
 CLEAN = "name,age,city\nJosé,31,Zürich\nAnn,45,Leeds\nBob,27,Leeds\n"
@@ -210,3 +221,35 @@ def test_a_failed_write_leaves_the_old_file(saved):
     with pytest.raises(InputError, match="A sheet holds"):
         write_table(pl.DataFrame({"a": ["x" * 40_000]}), path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_json_lines_read_alike_in_bulk_and_in_blocks(saved, monkeypatch, seed):
+    rng = random.Random(seed)
+    values = [1, -7, 2.5, 1e300, 0.1, True, None, "a", '": 1', "é\n", [1], {"x": 1}, 2**63 + 1, float("nan")]
+    pools = {name: rng.sample(values, rng.choice([1, 1, 2])) for name in "cab"}
+    rows = [{name: rng.choice(pools[name]) for name in pools if rng.random() < 0.97} for _ in range(6)]
+    path = saved("".join(json.dumps(row) + "\n" * rng.choice([1] * 20 + [2]) for row in rows), "table.jsonl")
+    expected = read_cells(path)
+    assert expected.height == 6
+    monkeypatch.setattr(records, "HEAD_LINES", 1)
+    for letters in (1, 50, 10**6):
+        monkeypatch.setattr(sources, "BLOCK_LETTERS", letters)
+        assert_frame_equal(read_cells(path), expected, check_exact=True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["é", "£5", "20°", "½", "Müller’s", "µg", "Ñ", "—"])  # noqa: RUF001
+def test_one_letter_late_in_a_file_shows_its_encoding(saved, monkeypatch, encoding, word):
+    monkeypatch.setattr(sources, "PIECE_BYTES", 64)
+    for pad in range(0, 64, 9):
+        text = "name,n\n" + "plain,1\n" * 30 + f"{'x' * pad}{word},2\n"
+        assert read_cells(saved(text.encode(encoding))).row(-1) == ("x" * pad + word, "2")
+
+
+def test_files_that_were_joined(saved, either_splitter):
+    assert read_table(saved(CLEAN.encode("utf-8-sig") * 2)).rows() == ROWS * 2
+
+
+def test_any_space_around_a_cell_is_trimmed(saved, either_splitter):
+    assert read_cells(saved("a,b\nx\xa0,\ty\nz,\xa0\n")).rows() == [("x", "y"), ("z", None)]

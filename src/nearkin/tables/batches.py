@@ -93,7 +93,7 @@ class Shelf(ExitStack):
         file, loaders = self.new_file(), []
         shapes: list[pl.DataFrame] = []
         for frame in frames:
-            if not shapes or frame.schema != shapes[-1].schema:
+            if not shapes or (frame.columns, frame.dtypes) != (shapes[-1].columns, shapes[-1].dtypes):
                 shapes.append(frame.clear())
             parts = frame.iter_slices(BATCH_ROWS) if self.on_disk else [frame] * (frame.height > 0)
             loaders += [self._kept(part, file) for part in parts]

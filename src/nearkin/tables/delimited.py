@@ -18,7 +18,7 @@ from nearkin.tables.dialects import Dialect, Record, find_dialect
 from nearkin.tables.inputs import comma_separated
 from nearkin.tables.layout import HEAD_ROWS, Layout, filled, find_layout, tidy
 from nearkin.tables.limits import LONGEST_CELL
-from nearkin.tables.sources import Text
+from nearkin.tables.sources import Text, matches
 from nearkin.tables.survey import SAMPLE
 
 if TYPE_CHECKING:
@@ -155,8 +155,12 @@ def _split_in_bulk(block: str, dialect: Dialect, schema: dict[str, Any]) -> "pl.
     import polars as pl
 
     separator, quoted = dialect.separator, dialect.quoted and '"' in block
-    if separator == " " or (quoted and not _quotes_enclose_cells(block, separator)):
-        return None  # The `csv` module takes a run of spaces for one.
+    if separator == " ":  # The `csv` module takes a run of spaces for one.
+        return None
+    mark = rf"\x{ord(separator):02x}"
+    cell = rf'(?:(?:"[^"]*")+|[^"{mark}\n]*)'
+    if quoted and not matches(block, rf"\A(?:{cell}[{mark}\n])*{cell}\z"):
+        return None
     try:
         body = pl.read_csv(
             block.encode(),
@@ -175,14 +179,8 @@ def _split_in_bulk(block: str, dialect: Dialect, schema: dict[str, Any]) -> "pl.
             empty = len(re.findall(r"\n(?=\n)", "\n" + block))
             if blank != empty or between != (body.width - 1) * (body.height - blank):
                 return None
-    if body.select(pl.max_horizontal(pl.all().str.len_bytes().max()) > LONGEST_CELL).item():
+    if (pl.concat(body.get_columns()).str.len_bytes().max() or 0) > LONGEST_CELL:  # type: ignore[operator]
         return None
-    return body.select(pl.all().str.strip_chars().replace("", None))
-
-
-def _quotes_enclose_cells(block: str, separator: str) -> bool:
-    import polars as pl
-
-    mark = rf"\x{ord(separator):02x}"
-    cell = rf'(?:(?:"[^"]*")+|[^"{mark}\n]*)'
-    return pl.Series([block]).str.contains(rf"\A(?:{cell}[{mark}\n])*{cell}\z").item()
+    if quoted or not block.isascii() or any(space in block for space in " \t\v\f" if space != separator):
+        return body.select(pl.all().str.strip_chars().replace("", None))
+    return body

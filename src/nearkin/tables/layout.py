@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from nearkin.runtime.errors import InputError
@@ -156,15 +156,20 @@ def tidy(bodies: Iterable["pl.DataFrame"], header: list[str] | None, shelf: Shel
     if not (kept := sorted(used)):
         raise InputError("it is empty.")
     names = _distinct_names([given.get(j, "") for j in kept])
-    return _without_totals(
-        batches.map(lambda body: pl.DataFrame(dict(zip(names, map(body.to_series, kept), strict=True))))
-    )
+
+    def named(body: pl.DataFrame) -> pl.DataFrame:
+        body = body.clone() if len(kept) == body.width else body[:, kept]
+        body.columns = names
+        return body
+
+    return _without_totals(batches.map(named))
 
 
 def _without_headers(body: "pl.DataFrame", header: list[str]) -> "pl.DataFrame":
     import polars as pl
 
-    named = [(cells, title) for cells, title in zip(body, header, strict=False) if title][:_JUDGED_COLUMNS]
+    titled = ((cells, title) for cells, title in zip(body.iter_columns(), header, strict=False) if title)
+    named = list(islice(titled, _JUDGED_COLUMNS))
     if len(named) < 2 or any(cells.dtype != pl.String for cells, _ in named):
         return body
     suspects = (named[0][0].str.len_chars() == len(named[0][1])).arg_true()

@@ -33,6 +33,7 @@ from nearkin.tables.spelling import (
 )
 from nearkin.tables.survey import NUMBER_TYPES, SETTLING, same_unit
 
+BULK_NUMBERS = 32  # From this many cells, Polars reads numbers sooner than Python does.
 STRAY = math.inf  # Marks a cell that is neither a value nor a gap, until it is counted and made a gap.
 
 
@@ -199,7 +200,7 @@ class ValueReader(Reader):
                     / MICROSECONDS_A_DAY
                 )
             return raw.astype(np.float64)
-        if not is_text(raw) or len(raw) < LONG:
+        if not is_text(raw) or len(raw) < (BULK_NUMBERS if self.kind == "number" else LONG):
             return self._by_distinct(raw)
         bulk = self._bulk_numbers(raw) if self.kind == "number" else self._bulk_dates(raw)
         values = bulk.to_numpy(writable=True)
@@ -213,8 +214,10 @@ class ValueReader(Reader):
         import polars as pl
 
         plain = pl.Float64 if self.side == POINT else pl.Int64
-        if not self.unit and (numbers := text.cast(plain, strict=False)).count() * 50 >= text.count() * 49:
-            return numbers.cast(pl.Float64)
+        if not self.unit:
+            numbers = text.cast(plain, strict=False)
+            if numbers.null_count() - text.null_count() <= max(len(text) // 50, BULK_NUMBERS // 2):
+                return numbers.cast(pl.Float64)
         digits = "[0-9]+" if self.side is None else DIGITS[self.side]
         unit = rf"(?:{pl.escape_regex(self.unit)})?"
         in_front = self.parse(self.unit + "1") is not None

@@ -9,28 +9,39 @@ from typing import TYPE_CHECKING, Any
 from nearkin.runtime.errors import InputError
 from nearkin.tables.batches import Batches, Shelf
 from nearkin.tables.limits import check_columns
-from nearkin.tables.sources import Text
+from nearkin.tables.sources import Text, matches
 
 if TYPE_CHECKING:
     import polars as pl
 
+Kinds = dict[str, set[type]]
+"""The types of each column's values so far."""
+
+HEAD_LINES = 200  # These show a block's keys and types.
+_SPELLINGS = {
+    "Null": "null",
+    "Boolean": "true|false",
+    "Int64": r"-?[0-9]{1,18}",
+    "Float64": r"-?[0-9]{1,18}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?",
+    "String": r'"(?:[^"\\\n]|\\.)*"',
+}
 _TYPED = ({int}, {float}, {int, float}, {bool})
 
 
 def read_records(text: Text, shelf: Shelf) -> Batches:
     """Each column holds numbers, truth values, or else text. A nested value stays as its JSON."""
-    kinds: dict[str, set[type]] = defaultdict(set)  # Of each column's values so far.
+    kinds: Kinds = defaultdict(set)
     typed: set[str] = set()
 
     def frames() -> Iterator["pl.DataFrame"]:
-        import polars as pl
-
-        for records in _records(text.rewound()):
-            names = dict.fromkeys(chain.from_iterable(records))
-            check_columns(len(names.keys() | kinds.keys()))
-            columns = {name: _column([row.get(name) for row in records], kinds[name]) for name in names}
-            typed.update(name for name in names if kinds[name] in _TYPED)
-            yield pl.DataFrame(columns, height=len(records))
+        text.rewound()
+        before = 0
+        is_list = text.start.lstrip().startswith("[")
+        for block in ["".join(text.blocks())] if is_list else text.blocks():
+            frame = _frame(_records([block], 0), kinds) if is_list else _from_lines(block, before, kinds)
+            typed.update(name for name in frame.columns if kinds[name] in _TYPED)
+            before += block.count("\n")
+            yield frame
         if not kinds:
             raise _no_table()
 
@@ -41,24 +52,55 @@ def read_records(text: Text, shelf: Shelf) -> Batches:
     return batches.map(lambda frame: frame.cast(dict.fromkeys(empty, str)))
 
 
-def _records(text: Text) -> Iterator[list[dict[str, Any]]]:
-    """The records of each block. Unlike Polars, `json` takes the NaN that Python writes."""
+def _from_lines(block: str, before: int, kinds: Kinds) -> "pl.DataFrame":
+    head = block.split("\n", HEAD_LINES)[:-1]
+    if len(head) == HEAD_LINES:
+        bulk = _in_bulk(block, _frame(_records(head, before), kinds).schema)
+        if bulk is not None:
+            return bulk
+    return _frame(_records(block.split("\n"), before), kinds)
+
+
+def _in_bulk(block: str, schema: "pl.Schema") -> "pl.DataFrame | None":
+    """The lines as Polars reads them, if all have the keys and types of `schema`: it would convert others."""
+    import polars as pl
+
+    if not schema or not all(str(kind) in _SPELLINGS for kind in schema.values()):
+        return None
+    fields = ", ?".join(
+        rf"{pl.escape_regex(json.dumps(name, ensure_ascii=False))}: ?(?:null|{_SPELLINGS[str(kind)]})"
+        for name, kind in schema.items()
+    )
+    try:
+        is_regular = matches(block, rf"\A(?:\{{{fields}\}}(?:\n|\z))*\z")
+        return pl.read_ndjson(block.encode(), schema=schema) if is_regular else None
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _records(parts: list[str], before: int) -> list[dict[str, Any]]:
+    """The records in the lines that follow `before` others. Unlike Polars, this takes Python's NaN."""
     decode = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word)).decode
-    is_list = text.start.lstrip().startswith("[")
-    before = 0
-    for block in ["".join(text.blocks())] if is_list else text.blocks():
-        records: list[Any] = []
-        for part in [block] if is_list else block.removesuffix("\n").split("\n"):
-            try:
-                found = decode(part) if part.strip() else []
-            except (ValueError, RecursionError) as error:
-                line = before + getattr(error, "lineno", 1)
-                raise InputError(f"line {line:,} is not valid JSON. Correct or remove it.") from None
-            records += found if isinstance(found, list) else [found]
-            before += 1
-        if not all(isinstance(record, dict) for record in records):
-            raise _no_table()
-        yield records
+    records: list[Any] = []
+    for skipped, part in enumerate(parts, before):
+        try:
+            found = decode(part) if part.strip() else []
+        except (ValueError, RecursionError) as error:
+            line = skipped + getattr(error, "lineno", 1)
+            raise InputError(f"line {line:,} is not valid JSON. Correct or remove it.") from None
+        records += found if isinstance(found, list) else [found]
+    if not all(isinstance(record, dict) for record in records):
+        raise _no_table()
+    return records
+
+
+def _frame(records: list[dict[str, Any]], kinds: Kinds) -> "pl.DataFrame":
+    import polars as pl
+
+    names = dict.fromkeys(chain.from_iterable(records))
+    check_columns(len(names.keys() | kinds.keys()))
+    columns = {name: _column([row.get(name) for row in records], kinds[name]) for name in names}
+    return pl.DataFrame(columns, height=len(records))
 
 
 def _column(values: list[Any], kinds: set[type]) -> "pl.Series":
@@ -66,6 +108,8 @@ def _column(values: list[Any], kinds: set[type]) -> "pl.Series":
     import polars as pl
 
     kinds |= set(map(type, values)) - {type(None)}
+    if int in kinds and any(type(value) is int and value.bit_length() > 63 for value in values):
+        kinds.add(str)  # Text keeps every digit.
     if not kinds or kinds in _TYPED:
         return pl.Series(values, dtype=pl.Float64 if float in kinds else None, strict=False)
     if kinds != {str}:

@@ -108,6 +108,13 @@ class Text:
             yield _clean("".join(parts))
 
 
+def matches(block: str, pattern: str) -> bool:
+    """Whether `block` has `pattern`, by Polars, whose engine is many times faster than `re`."""
+    import polars as pl
+
+    return pl.Series([block]).str.contains(pattern).item()
+
+
 def _clean(text: str) -> str:
     """Fixed-width exports pad with zero bytes, and files that were joined have a byte order mark each."""
     return text.replace("\0", "").replace("\ufeff", "")
@@ -122,11 +129,11 @@ def _encoding_of(file: IO[bytes]) -> str:
     sample = bytearray(piece)
     while sample[-1:] > b"\x7f" and len(sample) < 2 * PIECE_BYTES and (more := file.read(4)):
         sample += more  # To the end of a letter.
-    # Tables look like noise to a judge of prose, so no amount of "mess" rules an encoding out.
-    match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False).best()
-    if match is None:
+    # The library ranks prose, and would take a table's "é" for "Ã©". So the first that decodes wins.
+    found = from_bytes(sample, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    if not found:
         raise _not_text()
-    return match.encoding
+    return min((match.encoding for match in found), key=ENCODINGS.index)
 
 
 def _not_text() -> InputError:

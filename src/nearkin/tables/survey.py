@@ -140,7 +140,8 @@ def _survey_plain(text: Any, thorough: bool) -> Survey | None:
     """The shortcut for the usual column, where Polars reads every cell as a number or it is a gap."""
     import polars as pl
 
-    if text.head(64).cast(pl.Float64, strict=False).count() * 2 <= text.head(64).count():
+    head = text.head(64)
+    if head.cast(pl.Float64, strict=False).count() * 2 <= head.count():
         return None
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() > text.null_count():
@@ -149,7 +150,12 @@ def _survey_plain(text: Any, thorough: bool) -> Survey | None:
         text = text.filter(numbers.is_not_null())
     values = numbers.to_numpy()
     found = Survey("number", plain=values)
-    for part in [text] if thorough else [text.head(SAMPLE), text]:  # The head nearly always settles it.
+    if not thorough:  # The first cells nearly always settle it, which spares a wide table many calls.
+        for cell in text.head(16).to_list():
+            if cell and "." in cell and not re.match(_THREE_DECIMALS, cell):
+                found.evidence[POINT] = cell
+                return found
+    for part in [text] if thorough else [text.head(SAMPLE), text]:
         pointed = part.filter(part.str.contains(".", literal=True))
         unsure = pointed.str.contains(_THREE_DECIMALS)
         found.ambiguous = pointed.filter(unsure).first() or ""

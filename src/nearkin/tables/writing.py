@@ -109,13 +109,12 @@ def _defused(frame: "pl.DataFrame") -> "pl.DataFrame":
     import polars as pl
 
     def defuse(cells: pl.Series) -> pl.Series:
-        risky = cells.str.contains(_FORMULA)
-        if not risky.any():
-            return cells
-        return ("'" + cells).zip_with(risky & ~cells.str.contains(_HARMLESS), cells).alias(cells.name)
+        risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)
+        return ("'" + cells).zip_with(risky, cells).alias(cells.name)
 
     frame = _flat(frame)
-    frame = frame.with_columns(defuse(cells) for cells in frame if cells.dtype == pl.String)
+    suspects = frame.select(pl.selectors.string().str.contains(_FORMULA).any())
+    frame = frame.with_columns(defuse(frame[found.name]) for found in suspects if found.item())
     return frame.rename(
         dict(zip(frame.columns, defuse(pl.Series(frame.columns, dtype=pl.String)), strict=True))
     )
