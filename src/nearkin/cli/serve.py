@@ -38,7 +38,7 @@ class Most:
 def serve(
     models: Annotated[
         list[str],
-        Argument(metavar="MODEL...", help="Saved models. Each is named after its file, or as NAME=FILE."),
+        Argument(metavar="MODEL", help="Saved models. Each is named after its file, or as NAME=FILE."),
     ],
     *,
     host: Annotated[
