@@ -183,3 +183,13 @@ def test_nothing_answers_from_the_sample_alone(cut):
     ]:
         with pytest.raises(InputError, match=message):
             attempt()
+
+
+def test_rows_and_targets_come_from_one_reading_of_their_source():
+    def in_any_order(part):
+        return part.iloc[np.random.default_rng().permutation(len(part))]
+
+    table = pd.DataFrame({"a": R(0).random(200), "b": R(1).random(200), "y": R(2).random(200)})
+    frame = dd.from_pandas(table, npartitions=3).map_partitions(in_any_order, meta=table[:0])
+    model = Regressor(**FIXED).fit(frame[["a", "b"]], frame["y"])
+    assert_array_equal(model.predict(table), table["y"])

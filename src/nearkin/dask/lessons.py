@@ -32,16 +32,16 @@ class Lessons(NamedTuple):
 
     @classmethod
     def read(cls, model: Predictor, X: Any, y: Any, sample_weight: Any) -> Self:
-        data, stated = Partitions.of_data(X, model.kind), Conventions(model.decimal, model.day_first)
-        schema = learn_schema(data, model.metric, model.ids, model.features, stated)
         # The target meets on one worker like any column, so it need not be partitioned as X is.
-        columns = map(on_one_worker, (y, sample_weight))
+        data = Partitions.of_data(X, model.kind, beside=[on_one_worker(y), on_one_worker(sample_weight)])
+        stated = Conventions(model.decimal, model.day_first)
+        schema = learn_schema(data, model.metric, model.ids, model.features, stated)
         conventions = stated if model.decimal else schema.conventions
         (read,) = persisted(
             [
                 call(
                     with_notes(_read_targets),
-                    *columns,
+                    *data.beside,
                     model=model,
                     n_rows=len(data),
                     conventions=conventions,

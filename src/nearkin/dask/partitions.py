@@ -36,26 +36,29 @@ class Partitions:
     collection: Any
     parts: list[Delayed]
     starts: list[int]  # Each partition's first row, and then the number of rows.
+    beside: Sequence[Delayed] = ()
 
     @classmethod
-    def of(cls, collection: Any, keep: bool = False) -> Self:
-        """With `keep`, the partitions stay on the workers while this lives, for work of several passes."""
-        parts = parts_of(collection)
-        parts = persisted(parts) if keep else parts
+    def of(cls, collection: Any, parts: list[Delayed] | None = None) -> Self:
+        parts = parts or parts_of(collection)
         sizes = collection.chunks[0] if isinstance(collection, da.Array) else [math.nan]
         if np.isnan(sizes).any():
             sizes = computed([call(_length, part) for part in parts])
         return cls(collection, parts, offsets_of(sizes).tolist())
 
     @classmethod
-    def of_data(cls, collection: Any, local_name: str) -> Self:
-        """The rows that an index or a model is made from."""
+    def of_data(cls, collection: Any, local_name: str, beside: Sequence[Delayed] = ()) -> Self:
+        """The rows that an index or a model is made from. They stay on the workers while this lives.
+
+        What is `beside` them is computed at the same time, so that a source which they share is read once.
+        """
         if not dask.is_dask_collection(collection):
             raise InputError(
                 f"The data is a {type(collection).__name__}. Give a Dask array or frame, "
                 f"or use nearkin.{local_name} for data in memory."
             )
-        partitions = cls.of(collection, keep=True)
+        kept = persisted([*beside, *parts_of(collection)])
+        partitions = replace(cls.of(collection, kept[len(beside) :]), beside=kept[: len(beside)])
         if not len(partitions):
             raise InputError("The data has no rows. Give at least one.")
         return partitions
