@@ -199,6 +199,15 @@ def test_new_rows_get_the_distances_and_ties_of_a_search(count, columns, factor)
         np.testing.assert_array_equal(model.predict(new[rows]), table[rows].argmin(axis=1))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_finds_every_cluster_among_many_noisy_columns(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(9, size=600)
+    X = rng.normal(0, 0.3, (9, 2000))[truth] + rng.normal(size=(600, 2000))
+    labels = nk.KMeans(9, scale=None).fit(X).labels_
+    assert len(set(zip(labels, truth, strict=True))) == 9
+
+
 def test_a_few_rows_among_very_many_still_get_their_cluster():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200_000, 2))

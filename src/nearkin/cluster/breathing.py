@@ -18,6 +18,7 @@ ROUGHLY = 1e-3  # A round that saves less than this share of the inertia ends a 
 WORTHWHILE = 1e-3  # So does a breath.
 MOST_ROUNDS = 50
 DEPTH = 5
+LEAST_REACH = 0.01
 CHEAP_WORK, ROUNDS_ALLOWED = 3e10, 45  # Breathing stops once it has passed both.
 
 
@@ -26,6 +27,7 @@ class Solution(NamedTuple):
     errors: np.ndarray  # Each cluster's inertia, with distances times the gain.
     utilities: np.ndarray  # What each centre saves over its rows' next nearest.
     splitters: np.ndarray  # A row of each cluster, away from its centre.
+    reaches: np.ndarray  # The share of the way to it at which a second centre starts.
 
     @property
     def inertia(self) -> float:
@@ -35,7 +37,8 @@ class Solution(NamedTuple):
 def settle(lloyd: Lloyd, centres: np.ndarray, rng: np.random.Generator) -> Solution:
     """Run to near an optimum, and weigh up its clusters."""
     centres, _ = lloyd.run(centres, MOST_ROUNDS, enough=ROUGHLY, stride=STRIDE)
-    nearest, second = (lloyd.weighted(np.square(part * lloyd.gain)) for part in lloyd.two_distances())
+    squares, to_second = (np.square(part * lloyd.gain) for part in lloyd.two_distances())
+    nearest, second = lloyd.weighted(squares), lloyd.weighted(to_second)
     labels, count = lloyd.labels.astype(np.intp), len(centres)
     errors = np.bincount(labels, nearest, count)
     # The winner of a race at speeds in proportion to the costs is a draw by cost, for every cluster at once.
@@ -43,7 +46,11 @@ def settle(lloyd: Lloyd, centres: np.ndarray, rng: np.random.Generator) -> Solut
     np.maximum.at(fastest, labels, speeds)
     winners, splitters = np.flatnonzero(speeds == fastest[labels]), np.zeros(count, np.intp)
     splitters[labels[winners]] = winners
-    return Solution(centres, errors, np.bincount(labels, second, count) - errors, splitters)
+    # In many columns a typical row is far from all the others, and a centre on it would get that row alone.
+    own = squares[splitters]
+    usual = np.divide(errors / lloyd.masses, own, out=np.zeros(count), where=own > 0)
+    reaches = np.maximum(1 - usual, LEAST_REACH)
+    return Solution(centres, errors, np.bincount(labels, second, count) - errors, splitters, reaches)
 
 
 def breathe(lloyd: Lloyd, best: Solution, rng: np.random.Generator, depth: int = DEPTH) -> Solution:
@@ -63,7 +70,8 @@ def breathe(lloyd: Lloyd, best: Solution, rng: np.random.Generator, depth: int =
 def grown(lloyd: Lloyd, solution: Solution, more: int, rng: np.random.Generator) -> Solution:
     """With a second centre in each of the `more` clusters that have the most error."""
     worst = np.argsort(-solution.errors, kind="stable")[:more]
-    added = lloyd.values[solution.splitters[worst]]
+    centres = solution.centres[worst]
+    added = centres + (lloyd.values[solution.splitters[worst]] - centres) * solution.reaches[worst, None]
     return settle(lloyd, np.vstack([solution.centres, added]), rng)
 
 
