@@ -69,7 +69,7 @@ def test_the_callers_array_may_change_afterwards():
 def test_a_read_only_memory_map_is_not_copied(tmp_path):
     np.save(tmp_path / "rows.npy", rows := R(0).normal(size=(50, 3)))
     index = Index(mapped := np.load(tmp_path / "rows.npy", mmap_mode="r"))
-    assert np.shares_memory(index.to_state()["points"]["values"], mapped)
+    assert np.shares_memory(index.to_state()["segments"][0]["points"]["values"], mapped)
     assert_same(index.search(k=3), Index(rows).search(k=3))
 
 

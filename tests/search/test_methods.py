@@ -12,7 +12,7 @@ SHAPES = [(1, 1), (2, 3), (33, 1), (65, 8), (700, 2), (1100, 9), (300, 31), (600
 
 
 def methods_for(metric, columns):
-    methods = ["auto", "sort", "exhaustive", "screen", "bytes"] + ["tree"] * (columns <= 32)
+    methods = ["auto", "sort", "exhaustive", "screen", "bytes", "cells"] + ["tree"] * (columns <= 32)
     return methods + ["components"] * (columns >= 64 and metric != "manhattan")
 
 

@@ -14,6 +14,7 @@ from nearkin.runtime.errors import InputError
 from nearkin.runtime.threads import run_chunks
 
 CHUNK_VALUES = 1 << 18  # Small enough to be checked while a copy is still in the cache.
+NARROWED_FROM, NARROWED_COLUMNS = 1 << 20, 32  # Less would not repay compiling kernels for another type.
 
 
 def is_sparse(data: Any) -> bool:
@@ -83,9 +84,11 @@ def dense_points(array: np.ndarray, role: Role) -> Dense:
     """Finite numbers in the narrowest of uint8, float32 and float64 that holds them."""
     if array.dtype == bool:
         array = array.view(np.uint8)
+    if role.kept and not is_read_only_map(array) and (narrow := _as_bytes(array, role)) is not None:
+        return Dense(narrow)
     kind = next((kind for kind in (np.uint8, np.float32) if np.can_cast(array.dtype, kind)), np.float64)
     usable = array.dtype == kind and array.flags.c_contiguous
-    values = array if usable and (not role.kept or _is_read_only_map(array)) else np.empty(array.shape, kind)
+    values = array if usable and (not role.kept or is_read_only_map(array)) else np.empty(array.shape, kind)
     faulty: list[int] = []
 
     def copy_and_check(start: int, stop: int) -> None:
@@ -105,11 +108,30 @@ def dense_points(array: np.ndarray, role: Role) -> Dense:
     return Dense(values)
 
 
+def _as_bytes(array: np.ndarray, role: Role) -> np.ndarray | None:
+    """Many whole numbers from 0 to 255, such as pixels or counts, in a type that is quicker to read."""
+    if array.size < NARROWED_FROM or array.dtype == np.uint8 or array.shape[1] < NARROWED_COLUMNS:
+        return None
+    narrow, lost = np.empty(array.shape, np.uint8), []
+
+    def convert(start: int, stop: int) -> None:
+        if not lost:
+            with np.errstate(invalid="ignore"):
+                narrow[start:stop] = array[start:stop]
+            if not np.array_equal(narrow[start:stop], array[start:stop]):
+                lost.append(start)
+
+    convert(0, 16)
+    if not lost:
+        run_chunks(convert, len(array), rows_a_chunk(2 * array.shape[1]), role.n_jobs, "Reading")
+    return None if lost else narrow
+
+
 def rows_a_chunk(row_length: float) -> int:
     return max(1, int(CHUNK_VALUES / max(row_length, 1)))
 
 
-def _is_read_only_map(array: Any) -> bool:
+def is_read_only_map(array: Any) -> bool:
     while isinstance(array, np.ndarray):
         if isinstance(array, np.memmap) and array.mode == "r":
             return True

@@ -51,6 +51,11 @@ class Tile(NamedTuple):
 
     gain: float = 1.0  # The distance between codes for each unit of distance between points.
 
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds to compare two codes."""
+        return 0.007
+
     @staticmethod
     def gap(builder: Any, row: Any, query: Any) -> Any:
         raise NotImplementedError
@@ -136,6 +141,8 @@ class Dot(Tile):
 
     No code may be longer than 32,767, so that the score fits 32 bits.
     """
+
+    cost = 0.0045
 
     @classmethod
     def start(cls, builder: Any, row_sizes: Any) -> Any:

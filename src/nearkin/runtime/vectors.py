@@ -138,7 +138,7 @@ def _define_rounding_free(name: str) -> Any:
     return intrinsic(function)
 
 
-absolute, nearest_whole = map(_define_rounding_free, ("fabs", "rint"))
+absolute, nearest_whole, square_root = map(_define_rounding_free, ("fabs", "rint", "sqrt"))
 
 
 @intrinsic

@@ -10,7 +10,7 @@ from nearkin.runtime.threads import checkpoint, run_chunks, thread_count
 from nearkin.search.best import VACANT, Best, sort_appended
 from nearkin.search.finders.base import Part
 from nearkin.search.results import Matches, Neighbors
-from nearkin.search.segment import Job, Plan
+from nearkin.search.job import Job, Plan
 
 # In nanoseconds. Waking a thread must pay, and Ctrl-C is noticed only between calls to a kernel.
 SHORTEST_CHUNK, LONGEST_CALL = 3e5, 4e7
@@ -99,7 +99,7 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
     costs = [plan.finder.query_cost(job.k, count) for plan in plans]
     threads = thread_count(job.n_jobs) if count * sum(costs) > SHORTEST_CHUNK else 1
 
-    def fill(chunk: Job, share: Part) -> Best:
+    def fill(chunk: Job, share: Part, plans: list[Plan] = plans) -> Best:
         queries, best = (
             chunk.queries.as_queries(),
             Best.vacant(job.k, chunk.radii, chunk.own_rows, job.appends),
@@ -121,12 +121,16 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
     ):
         sink(slice(None), _fill_by_rows(job, threads, fill))
         return
-    order = plans[0].finder.query_order(job.queries, job.n_jobs) if plans else None
+    order, codes = (plans and plans[0].finder.ordering(job.queries, job.n_jobs)) or (None, None)
 
     def search_chunk(start: int, stop: int) -> None:
         picked = slice(start, stop) if order is None else order[start:stop]
         chunk = job if stop - start == count and order is None else job.take(picked)
-        sink(picked, _fill_from_guess(chunk, plans[0], fill) if plans else fill(chunk, Part()))
+        if codes is not None:
+            first = plans[0]._replace(finder=plans[0].finder.given(codes.take(picked)))
+            sink(picked, fill(chunk, Part(), [first, *plans[1:]]))
+        else:
+            sink(picked, _fill_from_guess(chunk, plans[0], fill) if plans else fill(chunk, Part()))
 
     run_chunks(search_chunk, count, _chunk_size(job, plans, costs, threads), threads, "Searching")
 

@@ -8,16 +8,21 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin.metrics import Metric, Objects, Points, Role, make_metric, restore_metric
+from nearkin.metrics import Dense, Metric, Objects, Points, Role, make_metric, restore_metric
+from nearkin.metrics.inputs import is_read_only_map
 from nearkin.metrics.points import LAYOUTS
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.threads import thread_count
 from nearkin.search import driver
+from nearkin.search.job import Job, Plan
+from nearkin.search.recall import checked_recall, shares_found
 from nearkin.search.results import Matches, Neighbors
-from nearkin.search.segment import Job, Plan, Segment
+from nearkin.search.segment import Segment
 from nearkin.storage import State, write_model
 
 SEGMENT_ROWS = 1 << 24  # No step in building a structure over this many keeps Ctrl-C waiting.
+LEAN_BYTES, LEAN_SEGMENT_ROWS = 1 << 26, 1 << 22  # A smaller map is not worth being frugal with.
+MEASURING_QUERIES = 1000
 PREPARED = (*LAYOUTS.values(), Objects)
 
 _changing = threading.RLock()
@@ -43,7 +48,7 @@ class Held(NamedTuple):
 
 
 class Index:
-    """Exact nearest-neighbour search over the rows of `data`.
+    """Nearest-neighbour search over the rows of `data`. By default it is exact.
 
     Parameters
     ----------
@@ -51,6 +56,8 @@ class Index:
         It is copied, unless it is a read-only memory map. Rows are numbered from 0.
     metric : str or callable
         The name of a distance, or a function of a query and a row.
+    recall : float
+        Below 1, `search` may stop early, and finds at least this share of the true neighbours on average.
     p : float
         The power, for "minkowski".
     feature_weights : sequence, or mapping by column name
@@ -69,6 +76,7 @@ class Index:
         self,
         data: Any,
         metric: str | Callable[..., float] = "euclidean",
+        recall: float = 1.0,
         *,
         p: float | None = None,
         feature_weights: Any = None,
@@ -79,7 +87,7 @@ class Index:
     ) -> None:
         if n_jobs is not None:
             thread_count(n_jobs)
-        self.method, self.n_jobs = method, n_jobs
+        self.method, self.n_jobs, self.recall = method, n_jobs, checked_recall(recall)
         self._metric = make_metric(
             metric, p=p, feature_weights=feature_weights, covariance=covariance, **options
         )
@@ -91,10 +99,11 @@ class Index:
         )
 
     @classmethod
-    def over(cls, metric: Metric, points: Points, n_jobs: int | None = None) -> Self:
+    def over(cls, metric: Metric, points: Points, n_jobs: int | None = None, recall: float = 1.0) -> Self:
         """An index of points that `metric` has already prepared. Its queries may be prepared too."""
         index = cls.__new__(cls)
         index.method, index.n_jobs, index._metric = "auto", n_jobs, metric
+        index.recall = checked_recall(recall)
         index._held = _cut(metric, points, 0)
         return index
 
@@ -112,13 +121,15 @@ class Index:
         return _count(self._held, [held.alive for held in self._held])
 
     def __repr__(self) -> str:
-        return f"Index({len(self):,} rows, metric={self._metric.name!r})"
+        recall = f", recall={self.recall}" * (self.recall < 1)
+        return f"Index({len(self):,} rows, metric={self._metric.name!r}{recall})"
 
     def search(self, queries: Any = None, k: int = 10, *, where: Any = None) -> Neighbors:
         """The `k` nearest rows of each query: arrays of shape (queries, k), ascending by (distance, row).
 
         Without queries, each of the index's rows is one, and is left out of its own neighbours.
-        `where` is a boolean for every row number; only rows marked true are returned.
+        `where` is a boolean for every row number; only rows marked true are returned, and the
+        search is exact.
         """
         _check_k(k)
         job, planner, available = self._job(queries, int(k), np.inf, where)
@@ -129,7 +140,29 @@ class Index:
             raise InputError(
                 f"Asked for {k} neighbours, but the index holds {available} rows{limits}. {remedy}"
             )
-        return driver.nearest(job, planner)
+        return driver.nearest(job._replace(recall=self.recall if where is None else 1.0), planner)
+
+    def measured_recall(self, k: int = 10, queries: Any = None) -> float:
+        """The share of the true `k` nearest rows that `search` finds.
+
+        It is measured on `queries`, or else on 1,000 of the index's rows, drawn apart from those that set
+        where searches stop.
+        """
+        _check_k(k)
+        if self.recall == 1:
+            return 1.0
+        if queries is None:
+            living, size = self.rows, min(len(self), MEASURING_QUERIES)
+            own_rows = np.sort(np.random.default_rng(1).choice(living, size, replace=False))
+            job, planner, available = self._job(_points_of(self._held, own_rows), int(k), np.inf, None)
+            job, available = job._replace(own_rows=own_rows), available - 1
+        else:
+            job, planner, available = self._job(queries, int(k), np.inf, None)
+        if available < 1 or not job.queries.n_rows:
+            return 1.0
+        job = job._replace(k=min(job.k, available))
+        found = driver.nearest(job._replace(recall=self.recall), planner)
+        return float(shares_found(found, driver.nearest(job, planner)).mean())
 
     def within(
         self, queries: Any = None, radius: Any = None, *, k: int | None = None, where: Any = None
@@ -155,7 +188,7 @@ class Index:
             first = self._held[-1].span.stop
             held = [*self._held, *_cut(self._metric, points, first)]
             # Merging only segments of like size copies each row a logarithmic number of times.
-            while len(held) > 1 and _should_merge(*(part.segment.points.n_rows for part in held[-2:])):
+            while len(held) > 1 and _should_merge(held[-2].segment, held[-1].segment):
                 held[-2:] = [_merged(self._metric, held[-2:])]
             self._held = tuple(held)
         return np.arange(first, first + points.n_rows)
@@ -187,29 +220,23 @@ class Index:
         write_model(path, "Index", self.to_state())
 
     def to_state(self) -> State:
-        metric, held = self._metric.to_state(), self._held
-        points = _living(held)
-        if not points.n_rows:  # `from_state` needs a row to stand in for the removed ones.
-            points = type(points)(*map(np.zeros_like, held[0].segment.points.take(slice(1))))
+        held = self._held
         return {
-            "metric": metric,
-            "layout": type(points).__name__,
-            "points": points._asdict(),
-            "alive": np.concatenate([part.mask for part in held]),
+            "metric": self._metric.to_state(),
+            "layout": type(held[0].segment.points).__name__,
+            "segments": [{"points": _blanked(part)._asdict(), "alive": part.alive} for part in held],
             "method": self.method,
+            "recall": self.recall,
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         index = cls.__new__(cls)
         index.method, index.n_jobs, index._metric = state["method"], None, restore_metric(state["metric"])
-        points, alive = LAYOUTS[state["layout"]](**state["points"]), state["alive"]
-        if not alive.all():  # A removed row's place is taken by a stand-in that is never returned.
-            points = points.take(np.maximum(np.cumsum(alive) - 1, 0))
-        parts = _cut(index._metric, points, 0)
-        index._held = tuple(
-            Held(part.segment, None if alive[part.span].all() else alive[part.span]) for part in parts
-        )
+        index.recall = state["recall"]
+        parts = [LAYOUTS[state["layout"]](**part["points"]) for part in state["segments"]]
+        held = zip(_segments(index._metric, parts, 0), state["segments"], strict=True)
+        index._held = tuple(Held(segment, part["alive"]) for segment, part in held)
         return index
 
     def _job(self, queries: Any, k: int, radii: Any, where: Any) -> tuple[Job, driver.Planner, int]:
@@ -222,7 +249,7 @@ class Index:
         available = _count(held, masks)
         if queries is None:
             own_rows = np.flatnonzero(np.concatenate([part.mask for part in held]))
-            points, available = _living(held), max(available - 1, 0)
+            points, available = _points_of(held, own_rows), max(available - 1, 0)
         else:
             role = Role("queries", False, self.n_jobs)
             is_prepared = isinstance(queries, PREPARED)
@@ -269,26 +296,54 @@ def _count(held: tuple[Held, ...], masks: list[np.ndarray | None]) -> int:
     )
 
 
-def _cut(metric: Metric, points: Points, first_row: int) -> tuple[Held, ...]:
-    return tuple(
-        Held(Segment(metric, points.take(slice(start, start + SEGMENT_ROWS)), first_row + start))
-        for start in range(0, points.n_rows, SEGMENT_ROWS)
+def _is_lean(points: Points) -> bool:
+    return (
+        isinstance(points, Dense) and points.values.nbytes >= LEAN_BYTES and is_read_only_map(points.values)
     )
 
 
-def _living(held: tuple[Held, ...]) -> Points:
-    parts = [
-        part.segment.points if part.alive is None else part.segment.points.take(np.flatnonzero(part.alive))
-        for part in held
-    ]
+def _cut(metric: Metric, points: Points, first_row: int) -> tuple[Held, ...]:
+    step = LEAN_SEGMENT_ROWS if _is_lean(points) else SEGMENT_ROWS
+    parts = [points.take(slice(start, start + step)) for start in range(0, points.n_rows, step)]
+    return tuple(map(Held, _segments(metric, parts, first_row, _is_lean(points))))
+
+
+def _segments(metric: Metric, parts: list[Points], first_row: int, lean: bool = False) -> list[Segment]:
+    numbers = np.arange(max((part.n_rows for part in parts), default=0), dtype=np.int32)  # One serves all.
+    segments = []
+    for part in parts:
+        segments.append(Segment(metric, part, first_row, numbers[: part.n_rows], lean or _is_lean(part)))
+        first_row += part.n_rows
+    return segments
+
+
+def _points_of(held: tuple[Held, ...], rows: np.ndarray) -> Points:
+    """The points with these ascending numbers."""
+    parts = []
+    for part in held:
+        points, (start, stop) = part.segment.points, rows.searchsorted([part.span.start, part.span.stop])
+        parts.append(
+            points if stop - start == points.n_rows else points.take(rows[start:stop] - part.span.start)
+        )
     return parts[0] if len(parts) == 1 else type(parts[0]).join(parts)
 
 
-def _should_merge(earlier: int, later: int) -> bool:
-    return earlier <= 2 * later and earlier + later <= SEGMENT_ROWS
+def _blanked(held: Held) -> Points:
+    """The points, with a stand-in that is never returned in place of each removed row."""
+    points = held.segment.points
+    if held.alive is None:
+        return points
+    if not held.alive.any():
+        return type(points)(*map(np.zeros_like, points))
+    return points.take(np.flatnonzero(held.alive)[np.maximum(np.cumsum(held.alive) - 1, 0)])
+
+
+def _should_merge(earlier: Segment, later: Segment) -> bool:
+    first, second = earlier.points.n_rows, later.points.n_rows
+    return first <= 2 * second and first + second <= SEGMENT_ROWS and not (earlier.lean or later.lean)
 
 
 def _merged(metric: Metric, parts: list[Held]) -> Held:
     points = type(parts[0].segment.points).join([part.segment.points for part in parts])
     alive = np.concatenate([part.mask for part in parts])
-    return Held(Segment(metric, points, parts[0].segment.first_row), None if alive.all() else alive)
+    return Held(*_segments(metric, [points], parts[0].segment.first_row), None if alive.all() else alive)

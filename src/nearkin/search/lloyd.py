@@ -18,7 +18,7 @@ from nearkin.runtime.blas import one_blas_thread
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.threads import run_chunks
 from nearkin.runtime.tiles import BLOCK_ROWS, GROUP
-from nearkin.search.finders.scan import code_rows
+from nearkin.search.coded import code_rows
 from nearkin.search.lloyd_kernels import (
     Assignment,
     Centres,

@@ -1,82 +1,70 @@
 """A run of an index's rows, and the choice of method for searching them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nearkin.metrics import Metric, Points
 from nearkin.runtime.errors import InputError, suggestion
+from nearkin.search import driver
 from nearkin.search.best import ALL_ALLOWED, NO_COPIES, Best, Source
 from nearkin.search.copies import link_copies
-from nearkin.search.finders import Finder, Rows, structured_finders, unstructured_finders
+from nearkin.search.finders import Cells, Finder, Rows, Tree, structured_finders, unstructured_finders
 from nearkin.search.finders.base import Part
+from nearkin.search.job import Job, Plan
+from nearkin.search.recall import calibrate, calibration_rows
 
 SMALL_JOB = 4e5  # Nanoseconds. Nothing is worth building for less.
+SURVEY_SHARE = 0.04  # Of the work so far, what may be spent on a look that may be in vain.
 TRIAL_QUERIES = 16
 TRIAL_FROM = 256  # Fewer queries than this are their own trial.
-
-
-class Job(NamedTuple):
-    """One search, as every part of the engine sees it."""
-
-    queries: Points
-    k: int
-    radii: np.ndarray  # One a query: no farther row is wanted.
-    own_rows: np.ndarray  # One a query: the row that it must not get, or -1.
-    n_jobs: int | None
-    method: str = "auto"
-    appends: bool = False  # Whether lists that overflow are thrown away, so that none need be kept in order.
-
-    def take(self, picked: Any) -> "Job":
-        return self._replace(
-            queries=self.queries.take(picked), radii=self.radii[picked], own_rows=self.own_rows[picked]
-        )
-
-
-class Plan(NamedTuple):
-    finder: Finder
-    source: Source
+STOPS_FROM, STOPS_ROWS_A_NEIGHBOUR = 8192, 64  # With fewer rows, stopping early saves nothing.
+STOPS_ALLOWED_SHARE = 0.9  # With more rows removed, the calibration no longer describes the rest.
 
 
 class Segment:
-    """Points that never change. Structures for searching them are built when the queries make them pay."""
+    """Points that never change. Structures for searching them are built when the queries make them pay.
+
+    `numbers` are the points that take part. A `lean` segment holds only one structure, of a byte a value.
+    """
 
     def __init__(
-        self, metric: Metric, points: Points, first_row: int, numbers: np.ndarray | None = None
+        self, metric: Metric, points: Points, first_row: int, numbers: np.ndarray, lean: bool = False
     ) -> None:
-        self.metric, self.points, self.first_row = metric, points, first_row
-        self._rows = Rows.of(metric, points, np.arange(points.n_rows) if numbers is None else numbers)
+        self.metric, self.points, self.first_row, self.lean = metric, points, first_row, lean
+        self._rows = Rows.of(metric, points, numbers)
         self._plain = unstructured_finders(self._rows)
         self._structured: tuple[np.ndarray, list[Finder]] | None = None
+        self._stopping: dict[tuple[int, float], Finder | None] = {}
         self._queries_seen = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Segment, (self.metric, self.points, self.first_row)
+        return Segment, (self.metric, self.points, self.first_row, self._rows.numbers)
 
     def plan(self, job: Job, allowed: np.ndarray | None) -> Plan | None:
         """How to search the rows that `allowed` marks, or None if there are none."""
-        if allowed is None:
-            finder, next_copy = self._choose(job)
-            return Plan(finder, Source(self.points, self.first_row, ALL_ALLOWED, next_copy))
-        count = np.count_nonzero(allowed)
-        if count == 0:
+        share = 1.0 if allowed is None else np.count_nonzero(allowed) / len(allowed)
+        if share == 0:
             return None
-        if count * 64 < len(allowed) or (count * 2 < len(allowed) and job.queries.n_rows >= TRIAL_FROM):
+        marks = ALL_ALLOWED if allowed is None else allowed
+        if job.recall < 1 and share >= STOPS_ALLOWED_SHARE and (finder := self._stopping_early(job)):
+            return Plan(finder, Source(self.points, self.first_row, marks, self._offers(job.n_jobs)[0]))
+        if share < 1 / 64 or (share < 1 / 2 and job.queries.n_rows >= TRIAL_FROM and not self.lean):
             # Structures over all the rows would mostly turn up barred ones.
-            return Segment(self.metric, self.points, self.first_row, np.flatnonzero(allowed)).plan(job, None)
+            numbers = np.flatnonzero(marks).astype(np.int32)
+            few = Segment(self.metric, self.points, self.first_row, numbers, self.lean)
+            return few.plan(job._replace(recall=1.0), None)
         finder, next_copy = self._choose(job)
-        return Plan(finder, Source(self.points, self.first_row, allowed, next_copy))
+        return Plan(finder, Source(self.points, self.first_row, marks, next_copy))
 
     def _choose(self, job: Job) -> tuple[Finder, np.ndarray]:
-        """The cheapest method, built, and the links between copies that it relies on.
+        """The cheapest exact method, built, and the links between copies that it relies on.
 
         A structure's price is spread over all the queries seen so far, so one that would have paid for
         itself by now is built even for a single query.
         """
-        count, k = (
-            job.queries.n_rows,
-            min(job.k, 100) if job.appends else job.k,
-        )  # Long lists cost no more then.
+        count = job.queries.n_rows
+        k = min(job.k, 100) if job.appends else job.k  # Long lists cost no more when they are appended to.
         self._queries_seen += count
 
         def cost(finder: Finder) -> float:
@@ -87,14 +75,18 @@ class Segment:
         plain = min(self._plain, key=cost)
         if job.method == "auto" and cost(plain) * self._queries_seen < SMALL_JOB:
             return plain, NO_COPIES
-        next_copy, finders = self._structured = self._structured or self._offer_structures(job.n_jobs)
-        if job.method != "auto":
-            finders = [self._named(job.method, finders)]
         tried = set()
         while True:
-            finder = min(finders, key=cost)
-            if not finder.is_built:
-                finder.build(k, job.n_jobs)
+            next_copy, finders = self._offers(job.n_jobs)
+            if job.method != "auto":
+                finder = self._named(job.method, finders)
+            else:
+                finder = min((finder for finder in finders if not finder.survey_cost()), key=cost)
+                spare = SURVEY_SHARE * cost(finder) * self._queries_seen
+                if unknown := next((other for other in finders if 0 < other.survey_cost() < spare), None):
+                    unknown.survey(job.n_jobs)
+                    continue
+            self._build(finder, k, job.n_jobs)
             # How well a structure prunes depends on the data, so a few queries try it before the rest commit.
             if (
                 count < TRIAL_FROM
@@ -106,18 +98,56 @@ class Segment:
             tried.add(finder)
             trial = job.take(np.arange(TRIAL_QUERIES) * (count // TRIAL_QUERIES))
             best = Best.vacant(job.k, trial.radii, trial.own_rows, trial.appends)
-            finder.fill(
-                trial.queries.as_queries(),
-                best,
-                Source(self.points, self.first_row, ALL_ALLOWED, next_copy),
-                Part(),
-            )
+            source = Source(self.points, self.first_row, ALL_ALLOWED, next_copy)
+            finder.fill(trial.queries.as_queries(), best, source, Part())
 
-    def _offer_structures(self, n_jobs: int | None) -> tuple[np.ndarray, list[Finder]]:
-        distinct, next_copy = link_copies(self.points, self._rows.numbers, n_jobs)
-        rows = self._rows._replace(numbers=distinct)
-        over_distinct = unstructured_finders(rows)[:1] if len(next_copy) else []
-        return next_copy, [*over_distinct, *self._plain, *structured_finders(rows)]
+    def _stopping_early(self, job: Job) -> Finder | None:
+        """Cells calibrated for the job's k and recall, or None where an exact method is as quick.
+
+        This decides the answers, so it depends on neither the queries nor what has been built before.
+        """
+        key = job.k, job.recall
+        if key not in self._stopping:
+            self._stopping[key] = self._calibrated(job) if self.points.n_rows >= STOPS_FROM else None
+        return self._stopping[key]
+
+    def _calibrated(self, job: Job) -> Finder | None:
+        next_copy, finders = self._offers(job.n_jobs)
+        cells = next((finder for finder in finders if isinstance(finder, Cells)), None)
+        if cells is None or cells.n_rows < max(STOPS_FROM, STOPS_ROWS_A_NEIGHBOUR * job.k):
+            return None
+        if any(isinstance(finder, Tree) and finder.is_unbeatable for finder in finders):
+            return None
+        self._build(cells, job.k, job.n_jobs)
+        sample = calibration_rows(cells, job.recall, job.k)
+        trial = Job(self.points.take(sample), job.k, np.full(len(sample), np.inf), sample, job.n_jobs)
+        source = Source(self.points, 0, ALL_ALLOWED, next_copy)
+        stop = calibrate(
+            cells,
+            trial.queries,
+            lambda finder: driver.nearest(trial, lambda _: [Plan(finder, source)]),
+            job.recall,
+        )
+        return None if stop == cells.stop else cells.stopping_at(stop)
+
+    def _build(self, finder: Finder, k: int, n_jobs: int | None) -> None:
+        if finder.is_built:
+            return
+        if self.lean and isinstance(finder, Cells):  # They serve every search that a scan's codes did.
+            self._structured = NO_COPIES, [*self._plain, finder]
+        finder.build(k, n_jobs)
+
+    def _offers(self, n_jobs: int | None) -> tuple[np.ndarray, list[Finder]]:
+        """The links between copies, and every method that suits the rows."""
+        if self._structured is None:
+            numbers = self._rows.numbers
+            distinct, next_copy = (
+                (numbers, NO_COPIES) if self.lean else link_copies(self.points, numbers, n_jobs)
+            )
+            rows = self._rows._replace(numbers=distinct)
+            over_distinct = unstructured_finders(rows)[:1] if len(next_copy) else []
+            self._structured = next_copy, [*over_distinct, *self._plain, *structured_finders(rows, self.lean)]
+        return self._structured
 
     def _named(self, method: str, finders: list[Finder]) -> Finder:
         for finder in finders:

@@ -15,7 +15,7 @@ from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.threads import run_chunks
 from nearkin.runtime.tiles import BLOCK_ROWS, GROUP, passing_rows
 from nearkin.runtime.vectors import lowest_bit
-from nearkin.search.finders.scan import HIGHEST_INT32, code_rows
+from nearkin.search.coded import HIGHEST_INT32, code_rows
 
 SAMPLE_ROWS = 1024
 MEASURING_CODES = 600  # The codes swept in the time that a search spends measuring, for each column.

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nearkin.metrics.points import Points
+from nearkin.metrics.points import Points, Selection
 from nearkin.runtime.tiles import BLOCK_ROWS, Tile
 
 
@@ -23,6 +23,9 @@ class Codes(NamedTuple):
     def exact(cls, values: np.ndarray) -> "Codes":
         """Codes that were not rounded, for a tile that needs no sizes."""
         return cls(values, np.zeros(len(values), np.int32), np.zeros(len(values)))
+
+    def take(self, rows: Selection) -> "Codes":
+        return Codes(*(part[rows] for part in self))
 
 
 class Coder(Protocol):
@@ -45,6 +48,7 @@ class Screen(NamedTuple):
     row_cost: float  # Nanoseconds to encode a row.
     fixed_cost: float = 1e5
     byte_codes: bool = False  # Whether codes fit 8 bits.
+    has_means: bool = False  # Whether the mean of some codes is a code near them all, as cells need.
 
 
 def even(width: int) -> int:

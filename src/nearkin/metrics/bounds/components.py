@@ -72,16 +72,30 @@ def _project(
         full.errors[i] += math.sqrt(lane_sum(error) + 1.51**2)
 
 
+def aligned(codes: Codes, cosine: float) -> Codes:
+    """Queries' codes that score as if their rest made this cosine with each row's. The bound takes it as 1."""
+    values = codes.values.copy()
+    values[:, -1] = np.ceil(values[:, -1] * cosine)
+    return codes._replace(values=values)
+
+
 def component_screens(plain: Screen) -> list[Screen]:
     """The offer to shorten the codes of a Euclidean screen, if they are long."""
 
+    trials: list[tuple[Coder, np.ndarray, dict[int, float]]] = []  # Kept, as several methods may ask.
+
     def learn(sample: Points, cost: SearchCost) -> Coder:
-        grid = plain.learn(sample, cost)
-        codes = grid.encode(sample, np.arange(sample.n_rows)).values.astype(np.float32)
         with one_blas_thread():
-            widths = [width for width in WIDTHS if 2 * width <= min(grid.width, len(codes) - TRIAL_QUERIES)]
-            basis = rough_components(codes[TRIAL_QUERIES:], widths[-1]) if widths else codes[:0]
-            costs = {width: cost(width, excess) for width, excess in _trial(codes, basis, widths).items()}
+            if not trials:
+                grid = plain.learn(sample, cost)
+                codes = grid.encode(sample, np.arange(sample.n_rows)).values.astype(np.float32)
+                widths = [
+                    width for width in WIDTHS if 2 * width <= min(grid.width, len(codes) - TRIAL_QUERIES)
+                ]
+                basis = rough_components(codes[TRIAL_QUERIES:], widths[-1]) if widths else codes[:0]
+                trials.append((grid, basis, _trial(codes, basis, widths)))
+            grid, basis, excesses = trials[0]
+            costs = {width: cost(width, excess) for width, excess in excesses.items()}
             best = min(costs, key=costs.__getitem__, default=None)
             if best is None or costs[best] > 0.9 * cost(grid.width, 1.0):
                 return grid
@@ -94,7 +108,7 @@ def component_screens(plain: Screen) -> list[Screen]:
         plain.row_cost + 0.004 * most * plain.width,
         plain.fixed_cost + 3e6 + 200 * most * plain.width,
     )
-    return [Screen("components", learn, min(plain.width // 3, 128), row_cost, fixed_cost)]
+    return [Screen("components", learn, min(plain.width // 3, 128), row_cost, fixed_cost, has_means=True)]
 
 
 def rough_components(codes: np.ndarray, count: int) -> np.ndarray:

@@ -137,6 +137,6 @@ def grid_screens(rule: Any, points: Dense) -> list[Screen]:
         return GridCoder(rule, order, box, sample)
 
     row_cost, fixed_cost = 8 + 0.5 * columns, 1e5 + 3e3 * columns
-    plain = Screen("screen", partial(learn, WIDE_BOX), even(columns), row_cost, fixed_cost)
+    plain = Screen("screen", partial(learn, WIDE_BOX), even(columns), row_cost, fixed_cost, has_means=True)
     narrow = plain._replace(name="bytes", learn=partial(learn, BYTE_BOX), byte_codes=True)
     return [plain, narrow, *(component_screens(plain) if order == 2 else [])]

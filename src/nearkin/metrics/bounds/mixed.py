@@ -46,4 +46,6 @@ class MixedCoder:
 
 def mixed_screen(points: Dense, weights: np.ndarray) -> Screen:
     width = even(len(weights))
-    return Screen("screen", partial(MixedCoder, points.values, weights), width, 30 + 6 * width)
+    return Screen(
+        "screen", partial(MixedCoder, points.values, weights), width, 30 + 6 * width, has_means=True
+    )

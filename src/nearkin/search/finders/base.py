@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.metrics import Metric, Points
+from nearkin.metrics.bounds import Codes
 from nearkin.search.best import STRETCH, Best, Source
 
 
@@ -18,7 +19,7 @@ class Rows(NamedTuple):
     metric: Metric
     rule: Any
     points: Points
-    numbers: np.ndarray  # Which of the points take part, ascending.
+    numbers: np.ndarray  # Which of the points take part, ascending, as int32.
     measuring_cost: float
 
     @classmethod
@@ -36,6 +37,13 @@ class Part(NamedTuple):
         return total * self.number // self.parts, total * (self.number + 1) // self.parts
 
 
+class Ordering(NamedTuple):
+    """A better order in which to take some queries."""
+
+    order: np.ndarray
+    codes: Codes | None = None  # Theirs, if sorting them took that work.
+
+
 class Finder:
     name: str
     divisible = True  # Whether `fill` can take a part of the rows.
@@ -45,7 +53,14 @@ class Finder:
         self.rows = rows
         self.n_rows = len(rows.numbers)
         self.is_built = True
-        self._expected = self._done = 0.0
+        self._work = [0.0, 0.0]  # Forecast and done. Copies of this finder share it.
+
+    def survey_cost(self) -> float:
+        """Above zero if the method has no forecast until `survey` has been called."""
+        return 0.0
+
+    def survey(self, n_jobs: int | None) -> None:
+        """Take a first look at the rows."""
 
     def build(self, k: int, n_jobs: int | None) -> None:
         """Make the structure that `fill` needs. Two threads may do so at once."""
@@ -57,9 +72,12 @@ class Finder:
         """The cost of each query in a batch."""
         raise NotImplementedError
 
-    def query_order(self, queries: Points, n_jobs: int | None) -> np.ndarray | None:
-        """A better order in which to take the queries, if there is one."""
+    def ordering(self, queries: Points, n_jobs: int | None) -> Ordering | None:
         return None
+
+    def given(self, codes: Codes) -> "Finder":
+        """This method for one batch of queries, whose codes `ordering` kept."""
+        raise NotImplementedError
 
     def likely_radii(
         self, queries: Points, k: int, own_rows: np.ndarray, source: Source
@@ -73,12 +91,13 @@ class Finder:
 
     def observe(self, expected: float, done: float) -> None:
         """Record work that depends on the data, such as rows measured, beside its forecast."""
-        self._expected, self._done = 0.9 * self._expected + expected, 0.9 * self._done + done
+        self._work[:] = 0.9 * self._work[0] + expected, 0.9 * self._work[1] + done
 
     @property
     def surprise(self) -> float | None:
         """Recent work over its forecast, if any was observed."""
-        return self._done / self._expected if self._expected else None
+        expected, done = self._work
+        return done / expected if expected else None
 
 
 def improvements(k: int, n_rows: int) -> float:

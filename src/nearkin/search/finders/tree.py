@@ -12,7 +12,7 @@ from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.threads import run_chunks
 from nearkin.runtime.vectors import bits, load, lowest_bit, maximum, minimum, smallest, splat, store, where
 from nearkin.search.best import Best, Source, limit, offer
-from nearkin.search.finders.base import Finder, Part, Rows, insertion_cost
+from nearkin.search.finders.base import Finder, Ordering, Part, Rows, insertion_cost
 from nearkin.search.finders.tree_build import WIDTH, KDTree, Splits, build_tree
 
 MOST_COLUMNS = 32
@@ -36,6 +36,11 @@ class Tree(Finder):
         )
         self.built: tuple[KDTree, Splits]
 
+    @property
+    def is_unbeatable(self) -> bool:
+        """Whether the points fill so few dimensions that not even an inexact method would be quicker."""
+        return self.dimensions <= 5 and self.columns <= 12
+
     def build_cost(self) -> float:
         return 1.5e5 + self.n_rows * (3.5 * math.log2(self.n_rows / WIDTH + 1) + 3 * self.columns)
 
@@ -54,7 +59,7 @@ class Tree(Finder):
         self.built = build_tree(points.placed(), numbers, self.rows.rule.weights, n_jobs)
         self.is_built = True
 
-    def query_order(self, queries: Points, n_jobs: int | None) -> np.ndarray | None:
+    def ordering(self, queries: Points, n_jobs: int | None) -> Ordering | None:
         """Tree order, in which each query finds most of what it needs in the cache."""
         if queries.n_rows < self.batch:
             return None
@@ -64,7 +69,7 @@ class Tree(Finder):
             _locate(self.built[1], queries.take(slice(start, stop)).placed(), cells[start:stop])
 
         run_chunks(locate, len(cells), 8 * self.batch, n_jobs, "Sorting queries")
-        return np.argsort(cells, kind="stable")
+        return Ordering(np.argsort(cells, kind="stable"))
 
     def fill(self, queries: Points, best: Best, source: Source, part: Part) -> None:
         tree = self.built[0]
