@@ -81,11 +81,12 @@ def sparse_rows(rng, n, d=60, values=(1.0, 2.0, -1.5, 0.25)):
 
 
 # For each kind of data that each metric takes: the metric, its options, the methods, and n rows.
-DENSE, SCREENS = ("sort", "exhaustive", "tree", "screen", "bytes"), ("sort", "exhaustive", "screen")
+SCREENS = "sort", "exhaustive", "screen"
+DENSE = *SCREENS, "tree", "bytes"
 SPARSE = "sort", "exhaustive", "inverted"
 SUITES = {
     **{
-        name: (name, {}, DENSE, lambda rng, n: rng.normal(size=(n, 5)))
+        name: (name, {}, (*DENSE, "cells"), lambda rng, n: rng.normal(size=(n, 5)))
         for name in ("euclidean", "manhattan", "chebyshev", "cosine", "correlation", "mahalanobis")
     },
     **{

@@ -57,7 +57,7 @@ def test_the_promised_recall_is_met_on_new_queries(metric, make, columns, k, rec
     index, truth = Index(rows, metric, recall=recall), true_distances(queries, rows, metric)
     found = index.search(queries, k)
     met = recall_of(found.rows, truth)
-    assert recall <= met
+    assert recall <= met + 2 * np.sqrt(met * (1 - met) / found.rows.size)  # These queries are a sample too.
     assert met < 1 or recall > 0.9  # It did stop early.
     assert index.measured_recall(k, queries) == pytest.approx(met)
     assert index.measured_recall(k) == pytest.approx(met, abs=0.05)

@@ -112,7 +112,7 @@ def _as_bytes(array: np.ndarray, role: Role) -> np.ndarray | None:
     """Many whole numbers from 0 to 255, such as pixels or counts, in a type that is quicker to read."""
     if array.size < NARROWED_FROM or array.dtype == np.uint8 or array.shape[1] < NARROWED_COLUMNS:
         return None
-    narrow, lost = np.empty(array.shape, np.uint8), []
+    narrow, lost = np.empty(array.shape, np.uint8), list[int]()
 
     def convert(start: int, stop: int) -> None:
         if not lost:

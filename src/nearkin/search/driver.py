@@ -9,8 +9,8 @@ from nearkin.metrics.points import offsets_of
 from nearkin.runtime.threads import checkpoint, run_chunks, thread_count
 from nearkin.search.best import VACANT, Best, sort_appended
 from nearkin.search.finders.base import Part
-from nearkin.search.results import Matches, Neighbors
 from nearkin.search.job import Job, Plan
+from nearkin.search.results import Matches, Neighbors
 
 # In nanoseconds. Waking a thread must pay, and Ctrl-C is noticed only between calls to a kernel.
 SHORTEST_CHUNK, LONGEST_CALL = 3e5, 4e7

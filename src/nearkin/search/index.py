@@ -346,4 +346,4 @@ def _should_merge(earlier: Segment, later: Segment) -> bool:
 def _merged(metric: Metric, parts: list[Held]) -> Held:
     points = type(parts[0].segment.points).join([part.segment.points for part in parts])
     alive = np.concatenate([part.mask for part in parts])
-    return Held(*_segments(metric, [points], parts[0].segment.first_row), None if alive.all() else alive)
+    return Held(_segments(metric, [points], parts[0].segment.first_row)[0], None if alive.all() else alive)

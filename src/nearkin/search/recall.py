@@ -25,7 +25,7 @@ ATTEMPTS = 3
 
 
 def checked_recall(recall: Any) -> float:
-    if not isinstance(recall, Real) or isinstance(recall, bool) or not 0 < recall <= 1:
+    if not isinstance(recall, Real) or isinstance(recall, bool) or not 0 < float(recall) <= 1:
         raise InputError(
             f"recall is {recall!r}. Give the share of true neighbours to find, above 0 and at most 1, "
             "such as 0.95."
@@ -39,7 +39,7 @@ def shares_found(found: Neighbors, truth: Neighbors) -> np.ndarray:
 
 
 def calibration_rows(cells: Cells, recall: float, k: int) -> np.ndarray:
-    """Enough rows to see over a hundred misses. Those that placed the centres would not be typical queries."""
+    """Enough rows to see over a hundred misses. Those that placed the centres are not typical queries."""
     size = int(np.clip(150 / (1 - recall) / min(k, MOST_RANKS), FEWEST_QUERIES, MOST_QUERIES))
     n_rows = cells.rows.points.n_rows
     drawn = np.random.default_rng(2).choice(n_rows, min(2 * size, n_rows), replace=False)

@@ -73,7 +73,7 @@ def _project(
 
 
 def aligned(codes: Codes, cosine: float) -> Codes:
-    """Queries' codes that score as if their rest made this cosine with each row's. The bound takes it as 1."""
+    """Queries' codes that score as if their rest made this cosine with each row's. A bound takes 1."""
     values = codes.values.copy()
     values[:, -1] = np.ceil(values[:, -1] * cosine)
     return codes._replace(values=values)

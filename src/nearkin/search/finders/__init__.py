@@ -17,7 +17,7 @@ def unstructured_finders(rows: Rows) -> list[Finder]:
 
 
 def structured_finders(rows: Rows, lean: bool) -> list[Finder]:
-    """The methods that suit these rows and must be built first. `lean` ones take a byte a value, if any can."""
+    """The methods that suit these rows and must be built first. `lean` prefers a byte a value."""
     metric, points = rows.metric, rows.points
     screens = metric.screens(points)
     if lean:

@@ -1,4 +1,4 @@
-"""Screen, then measure: pass queries over blocks of codes, and measure the rows that the bound lets through."""
+"""Screen, then measure: pass queries over blocks of codes, and measure the rows within the bound."""
 
 from typing import Any, NamedTuple, Self
 
@@ -91,7 +91,7 @@ def sweep_blocks(
             while mask:
                 place = lowest_bit(mask)
                 mask ^= 1 << place
-                row = np.int64(numbers[place]) if place < len(numbers) else -1
+                row: Any = np.int64(numbers[place]) if place < len(numbers) else -1
                 if row >= 0 and not is_barred(source, row):
                     measured += 1
                     offer(best, q, source, row, rule.distance(source.points, row, queries, q, cutoff))
@@ -140,7 +140,7 @@ def open_with_blocks(
                     while mask:
                         place = lowest_bit(mask)
                         mask ^= 1 << place
-                        row = np.int64(coded.numbers[base + at + place])
+                        row: Any = np.int64(coded.numbers[base + at + place])
                         if own_scores[at + place] <= highest and row >= 0 and not is_barred(source, row):
                             measured += 1
                             cutoff = rule.cutoff(limit(best, q))
