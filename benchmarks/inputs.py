@@ -91,3 +91,11 @@ def misspellings(queries):
     return words, [
         lines[i].split(",")[0] for i in np.random.default_rng(0).choice(len(lines), queries, replace=False)
     ]
+
+
+def clusters(rows, columns, queries, count=100):
+    rng = np.random.default_rng(0)
+    centres = 3 * rng.standard_normal((count, columns), np.float32)
+    return tuple(
+        part + centres[rng.integers(0, count, len(part))] for part in gaussian(rows, columns, queries)
+    )

@@ -7,14 +7,14 @@ import pytest
 
 import nearkin as nk
 from nearkin import Index
-from nearkin.search import index as index_module
+from nearkin.search import held
 from tests.oracles import NUMBERS, R, assert_nearest, assert_same, true_distances
 
 
 @pytest.fixture
 def mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr(index_module, "LEAN_BYTES", 1000)
-    monkeypatch.setattr(index_module, "LEAN_SEGMENT_ROWS", 10_000)
+    monkeypatch.setattr(held, "LEAN_BYTES", 1000)
+    monkeypatch.setattr(held, "LEAN_SEGMENT_ROWS", 10_000)
 
     def write(rows):
         np.save(tmp_path / "rows.npy", rows)

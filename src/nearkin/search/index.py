@@ -4,24 +4,21 @@ import os
 import threading
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from nearkin.metrics import Dense, Metric, Objects, Points, Role, make_metric, restore_metric
-from nearkin.metrics.inputs import is_read_only_map
+from nearkin.metrics import Metric, Objects, Points, Role, make_metric, restore_metric
 from nearkin.metrics.points import LAYOUTS
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.threads import thread_count
 from nearkin.search import driver
+from nearkin.search.held import Held, blanked, count_rows, cut, extended, points_of, segments_of
 from nearkin.search.job import Job, Plan
 from nearkin.search.recall import checked_recall, shares_found
 from nearkin.search.results import Matches, Neighbors
-from nearkin.search.segment import Segment
 from nearkin.storage import State, write_model
 
-SEGMENT_ROWS = 1 << 24  # No step in building a structure over this many keeps Ctrl-C waiting.
-LEAN_BYTES, LEAN_SEGMENT_ROWS = 1 << 26, 1 << 22  # A smaller map is not worth being frugal with.
 MEASURING_QUERIES = 1000
 PREPARED = (*LAYOUTS.values(), Objects)
 
@@ -30,21 +27,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_changing.acquire, after_in_parent=_changing.release, after_in_child=_changing.release
     )
-
-
-class Held(NamedTuple):
-    """A segment, and which of its rows have not been removed (None for all)."""
-
-    segment: Segment
-    alive: np.ndarray | None = None
-
-    @property
-    def span(self) -> slice:
-        return slice(self.segment.first_row, self.segment.first_row + self.segment.points.n_rows)
-
-    @property
-    def mask(self) -> np.ndarray:
-        return np.ones(self.segment.points.n_rows, bool) if self.alive is None else self.alive
 
 
 class Index:
@@ -94,7 +76,7 @@ class Index:
         if getattr(data, "shape", (None,))[:1] == (0,) or (isinstance(data, list | tuple) and not data):
             raise InputError("The data has no rows. Give at least one.")
         # Replaced whole and never edited, so a search in another thread sees one state throughout.
-        self._held: tuple[Held, ...] = _cut(
+        self._held: tuple[Held, ...] = cut(
             self._metric, self._metric.prepare(data, Role("data", True, n_jobs)), 0
         )
 
@@ -104,7 +86,7 @@ class Index:
         index = cls.__new__(cls)
         index.method, index.n_jobs, index._metric = "auto", n_jobs, metric
         index.recall = checked_recall(recall)
-        index._held = _cut(metric, points, 0)
+        index._held = cut(metric, points, 0)
         return index
 
     @property
@@ -117,8 +99,12 @@ class Index:
         """The numbers of the rows that the index holds, ascending."""
         return np.flatnonzero(np.concatenate([held.mask for held in self._held]))
 
+    def points(self, rows: np.ndarray) -> Points:
+        """The rows with these ascending numbers, as the metric prepared them. They can serve as queries."""
+        return points_of(self._held, rows)
+
     def __len__(self) -> int:
-        return _count(self._held, [held.alive for held in self._held])
+        return count_rows(self._held, [held.alive for held in self._held])
 
     def __repr__(self) -> str:
         recall = f", recall={self.recall}" * (self.recall < 1)
@@ -154,7 +140,7 @@ class Index:
         if queries is None:
             living, size = self.rows, min(len(self), MEASURING_QUERIES)
             own_rows = np.sort(np.random.default_rng(1).choice(living, size, replace=False))
-            job, planner, available = self._job(_points_of(self._held, own_rows), int(k), np.inf, None)
+            job, planner, available = self._job(self.points(own_rows), int(k), np.inf, None)
             job, available = job._replace(own_rows=own_rows), available - 1
         else:
             job, planner, available = self._job(queries, int(k), np.inf, None)
@@ -186,11 +172,7 @@ class Index:
         with _changing:
             points = self._metric.prepare(data, Role("rows to add", True, self.n_jobs))
             first = self._held[-1].span.stop
-            held = [*self._held, *_cut(self._metric, points, first)]
-            # Merging only segments of like size copies each row a logarithmic number of times.
-            while len(held) > 1 and _should_merge(held[-2].segment, held[-1].segment):
-                held[-2:] = [_merged(self._metric, held[-2:])]
-            self._held = tuple(held)
+            self._held = extended(self._metric, self._held, points)
         return np.arange(first, first + points.n_rows)
 
     def remove(self, rows: Any) -> None:
@@ -224,7 +206,7 @@ class Index:
         return {
             "metric": self._metric.to_state(),
             "layout": type(held[0].segment.points).__name__,
-            "segments": [{"points": _blanked(part)._asdict(), "alive": part.alive} for part in held],
+            "segments": [{"points": blanked(part)._asdict(), "alive": part.alive} for part in held],
             "method": self.method,
             "recall": self.recall,
         }
@@ -235,7 +217,7 @@ class Index:
         index.method, index.n_jobs, index._metric = state["method"], None, restore_metric(state["metric"])
         index.recall = state["recall"]
         parts = [LAYOUTS[state["layout"]](**part["points"]) for part in state["segments"]]
-        held = zip(_segments(index._metric, parts, 0), state["segments"], strict=True)
+        held = zip(segments_of(index._metric, parts, 0), state["segments"], strict=True)
         index._held = tuple(Held(segment, part["alive"]) for segment, part in held)
         return index
 
@@ -246,10 +228,10 @@ class Index:
         if where is not None:
             where = _checked_mask(where, held[-1].span.stop)
             masks = [where[part.span] & part.mask for part in held]
-        available = _count(held, masks)
+        available = count_rows(held, masks)
         if queries is None:
             own_rows = np.flatnonzero(np.concatenate([part.mask for part in held]))
-            points, available = _points_of(held, own_rows), max(available - 1, 0)
+            points, available = points_of(held, own_rows), max(available - 1, 0)
         else:
             role = Role("queries", False, self.n_jobs)
             is_prepared = isinstance(queries, PREPARED)
@@ -287,63 +269,3 @@ def _checked_mask(where: Any, n_rows: int) -> np.ndarray:
             f"and the type {mask.dtype}."
         )
     return mask
-
-
-def _count(held: tuple[Held, ...], masks: list[np.ndarray | None]) -> int:
-    pairs = zip(held, masks, strict=True)
-    return sum(
-        part.segment.points.n_rows if mask is None else int(np.count_nonzero(mask)) for part, mask in pairs
-    )
-
-
-def _is_lean(points: Points) -> bool:
-    return (
-        isinstance(points, Dense) and points.values.nbytes >= LEAN_BYTES and is_read_only_map(points.values)
-    )
-
-
-def _cut(metric: Metric, points: Points, first_row: int) -> tuple[Held, ...]:
-    step = LEAN_SEGMENT_ROWS if _is_lean(points) else SEGMENT_ROWS
-    parts = [points.take(slice(start, start + step)) for start in range(0, points.n_rows, step)]
-    return tuple(map(Held, _segments(metric, parts, first_row, _is_lean(points))))
-
-
-def _segments(metric: Metric, parts: list[Points], first_row: int, lean: bool = False) -> list[Segment]:
-    numbers = np.arange(max((part.n_rows for part in parts), default=0), dtype=np.int32)  # One serves all.
-    segments = []
-    for part in parts:
-        segments.append(Segment(metric, part, first_row, numbers[: part.n_rows], lean or _is_lean(part)))
-        first_row += part.n_rows
-    return segments
-
-
-def _points_of(held: tuple[Held, ...], rows: np.ndarray) -> Points:
-    """The points with these ascending numbers."""
-    parts = []
-    for part in held:
-        points, (start, stop) = part.segment.points, rows.searchsorted([part.span.start, part.span.stop])
-        parts.append(
-            points if stop - start == points.n_rows else points.take(rows[start:stop] - part.span.start)
-        )
-    return parts[0] if len(parts) == 1 else type(parts[0]).join(parts)
-
-
-def _blanked(held: Held) -> Points:
-    """The points, with a stand-in that is never returned in place of each removed row."""
-    points = held.segment.points
-    if held.alive is None:
-        return points
-    if not held.alive.any():
-        return type(points)(*map(np.zeros_like, points))
-    return points.take(np.flatnonzero(held.alive)[np.maximum(np.cumsum(held.alive) - 1, 0)])
-
-
-def _should_merge(earlier: Segment, later: Segment) -> bool:
-    first, second = earlier.points.n_rows, later.points.n_rows
-    return first <= 2 * second and first + second <= SEGMENT_ROWS and not (earlier.lean or later.lean)
-
-
-def _merged(metric: Metric, parts: list[Held]) -> Held:
-    points = type(parts[0].segment.points).join([part.segment.points for part in parts])
-    alive = np.concatenate([part.mask for part in parts])
-    return Held(_segments(metric, [points], parts[0].segment.first_row)[0], None if alive.all() else alive)
