@@ -15,6 +15,7 @@ from benchmarks import (
     recommend,
     recommend_quality,
     recommend_untuned,
+    scaling,
     search,
     serving,
 )
@@ -22,6 +23,7 @@ from benchmarks.harness import HEADER, Unavailable, run_case
 
 CASES = [
     *search.CASES,
+    *scaling.CASES,
     *predict.CASES,
     *reading.CASES,
     *drop_in.CASES,
@@ -31,6 +33,7 @@ CASES = [
     *cluster_untuned.CASES,
 ]
 REPORTS = {
+    **scaling.REPORTS,
     **predict.REPORTS,
     **reading.REPORTS,
     **quality.REPORTS,

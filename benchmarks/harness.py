@@ -52,11 +52,11 @@ def run_case(case: Case, with_peers: bool = True) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "input")
         path.write_bytes(pickle.dumps(data, protocol=5))
-        _in_new_process(_compile, case.contenders[OURS], path)
+        in_new_process(_compile, case.contenders[OURS], path)
         for name, contender in case.contenders.items():
             if with_peers or name == OURS:
                 try:
-                    runs[name] = _in_new_process(_measure, contender, path)
+                    runs[name] = in_new_process(_measure, contender, path)
                 except ModuleNotFoundError:
                     missing.append(f"{name} not installed")
     case.check(data, {name: run.answer for name, run in runs.items()})
@@ -83,7 +83,7 @@ def print_row(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
 
@@ -99,13 +99,13 @@ def _measure(contender: Contender, path: Path) -> Run:
         call = contender(pickle.load(file))
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # Forget the peak so far.
-    before, times, megabytes = _megabytes("VmRSS"), [], 0.0
+    before, times, megabytes = megabytes_of("VmRSS"), [], 0.0
     # The first run loads code and warms caches, so there is always a second.
     while len(times) < 2 or (len(times) < MOST_RUNS and sum(times[1:]) < ENOUGH_SECONDS):
         answer, start = None, time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - start)
-        megabytes = megabytes or _megabytes("VmHWM") - before
+        megabytes = megabytes or megabytes_of("VmHWM") - before
     for (
         worker
     ) in multiprocessing.active_children():  # joblib's idle ones would keep this process for minutes.
@@ -113,7 +113,7 @@ def _measure(contender: Contender, path: Path) -> Run:
     return Run(min(times), megabytes, answer)
 
 
-def _megabytes(field: str) -> float:
+def megabytes_of(field: str) -> float:
     """A figure of this process's memory, on Linux."""
     status = Path("/proc/self/status")
     match = re.search(rf"{field}:\s+(\d+) kB", status.read_text()) if status.exists() else None

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import inputs, searchers
-from benchmarks.harness import OURS, Case, in_new_process, megabytes, print_row
-from benchmarks.search import check_distances, dense, search, true_distances
+from benchmarks import inputs
+from benchmarks.harness import OURS, Case, in_new_process, megabytes_of, print_row
+from benchmarks.search import dense, search
 from benchmarks.searchers import K
 
 RECALL = 0.95
@@ -120,7 +120,9 @@ def _query_seconds(index, queries):
 
 def print_mapped():
     """Memory is the process's own, apart from the file's pages, at its peak: sampled from another thread."""
-    print_row("Rows x 50, float64", "File, MB", "Limit, MB", "Peak, MB", "Build and search, s", "One query, s")
+    print_row(
+        "Rows x 50, float64", "File, MB", "Limit, MB", "Peak, MB", "Build and search, s", "One query, s"
+    )
     print("|---|--:|--:|--:|--:|--:|")
     queries = np.random.default_rng(1).standard_normal((MAPPED_QUERIES, MAPPED_COLUMNS))
     for rows in (2_000_000, 20_000_000):
@@ -155,11 +157,11 @@ def _search_mapped(path, queries):
         return found, time.perf_counter() - start, _query_seconds(index, queries[0])
 
     job(np.load(path, mmap_mode="r")[:200_000])  # Loads the kernels.
-    before, samples, over = megabytes("RssAnon"), [], threading.Event()
+    before, samples, over = megabytes_of("RssAnon"), [], threading.Event()
 
     def watch():
         while not over.wait(0.005):
-            samples.append(megabytes("RssAnon"))
+            samples.append(megabytes_of("RssAnon"))
 
     threading.Thread(target=watch).start()
     found, *first = job(np.load(path, mmap_mode="r"))
