@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import IO, TYPE_CHECKING, Any
 
 from nearkin.runtime.errors import InputError
@@ -90,29 +90,34 @@ class Shelf(ExitStack):
         """Take in `frames`, of which there is at least one. Each gets all the columns, in common types."""
         import polars as pl
 
-        file, loaders = self.new_file(), []
+        store = _Stored(self).add if self.on_disk else lambda frame: lambda: frame
+        loaders: list[Loader] = []
         shapes: list[pl.DataFrame] = []
         for frame in frames:
             if not shapes or (frame.columns, frame.dtypes) != (shapes[-1].columns, shapes[-1].dtypes):
                 shapes.append(frame.clear())
             parts = frame.iter_slices(BATCH_ROWS) if self.on_disk else [frame] * (frame.height > 0)
-            loaders += [self._kept(part, file) for part in parts]
+            loaders += map(store, parts)
         shape = pl.concat(shapes, how="diagonal_relaxed")
         batches = Batches(loaders) if loaders else Batches.of(shape)
         if len(shapes) == 1:
             return batches
         return batches.map(lambda frame: pl.concat([shape, frame], how="diagonal_relaxed"))
 
-    def _kept(self, frame: Any, file: IO[bytes]) -> Loader:
+
+class _Stored:
+    """Frames in one of a shelf's files."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf, self.file = shelf, shelf.new_file()
+        self.load = lru_cache(1)(self._load)  # A batch is often wanted twice in a row.
+
+    def add(self, frame: Any) -> Loader:
+        content = frame.write_ipc(None, compression="lz4").getvalue()
+        return partial(self.load, self.shelf.append(self.file, content), len(content))
+
+    def _load(self, start: int, size: int) -> "pl.DataFrame":
         import polars as pl
 
-        if not self.on_disk:
-            return lambda: frame
-        content = frame.write_ipc(None, compression="lz4").getvalue()
-        start, size = self.append(file, content), len(content)
-
-        def load() -> pl.DataFrame:
-            file.seek(start)
-            return pl.read_ipc(file.read(size))
-
-        return load
+        self.file.seek(start)
+        return pl.read_ipc(self.file.read(size))

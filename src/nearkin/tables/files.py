@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import IO, TYPE_CHECKING, Any
 
 from nearkin.runtime.errors import InputError, suggestion
@@ -120,12 +121,14 @@ def _read_parquet(file: IO[bytes], *, in_batches: bool) -> Iterator["pl.DataFram
     import polars as pl
 
     try:
-        table = pl.scan_parquet(file)
-        check_columns(len(table.collect_schema()))
-        if in_batches:
-            yield table.clear().collect()
-            yield from table.collect_batches(chunk_size=batches.BATCH_ROWS)
-        else:
-            yield table.collect()
+        # Polars would copy any but a plain file into memory.
+        with open(file.fileno(), "rb", closefd=False) if in_batches else nullcontext(file) as plain:
+            table = pl.scan_parquet(plain)
+            check_columns(len(table.collect_schema()))
+            if in_batches:
+                yield table.clear().collect()
+                yield from table.collect_batches(chunk_size=batches.BATCH_ROWS)
+            else:
+                yield table.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"it is damaged ({str(error).splitlines()[0]}). Export it again.") from None
