@@ -95,3 +95,13 @@ def test_importing_without_the_extra_says_what_to_install():
     code = "import sys; sys.modules['dask'] = None; import nearkin.dask"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install 'nearkin[dask]'" in result.stderr
+
+
+def test_a_lower_recall_is_met_and_reported(client):
+    data = da.random.default_rng(0).normal(size=(80_000, 32), chunks=(40_000, 32))
+    y, queries = data[:, 0], R(1).normal(size=(200, 32))
+    index, truth = Index(data, recall=0.8), nk.Index(data.compute()).search(queries, 5).rows
+    model = Regressor(**FIXED, scale=None, recall=0.8).fit(data, y)
+    for found in (index.search(queries, 5).rows, model.neighbors(queries).rows.reshape(-1, 5)):
+        assert 0.78 < (found[:, :, None] == truth[:, None]).any(axis=2).mean() < 1
+    assert 0.78 < index.measured_recall(5) < 1 and 0.78 < model.recall_ < 1

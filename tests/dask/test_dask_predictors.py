@@ -137,6 +137,8 @@ def test_a_table_within_the_sample_gets_the_local_model_and_its_explanations(cut
     assert model.settings() == local.settings()
     assert_series_equal(model.predict(queries), local.predict(queries), check_exact=True)
     assert str(model.explain(queries)) == str(local.explain(queries))
+    assert model.is_unusual(cut(queries, 1)).compute().tolist() == local.is_unusual(queries).tolist()
+    assert model.is_unusual(queries).iloc[-1]
 
 
 def test_settings_chosen_on_a_sample_serve_all_the_rows(cut, monkeypatch):

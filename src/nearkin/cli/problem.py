@@ -51,6 +51,9 @@ class Modelling:
     ] = None
     sample_weight: Annotated[str | None, Option(metavar="COLUMN", help="Holds each row's weight.")] = None
     balanced: Annotated[bool, Option("--balanced", help="Give every class the same total weight.")] = False
+    recall: Annotated[
+        float, Option(metavar="SHARE", help="Find only this share of the true neighbours, for speed.")
+    ] = 1.0
     seed: Annotated[int, Option(min=0, metavar="N", help="For sampling rows.")] = 0
     jobs: Jobs = None
 
@@ -88,6 +91,7 @@ def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
         "feature_weights": dict(map(column_weight, options.feature_weight or [])) or "auto",
         "ids": ids or "auto",
         "features": features or None,
+        "recall": options.recall,
         "decimal": reading.decimal,
         "day_first": reading.day_first,
         "random_state": options.seed,

@@ -17,7 +17,7 @@ from nearkin.metrics import Metric, Role, make_metric
 from nearkin.metrics.points import offsets_of
 from nearkin.predict.matches import as_matches, filtered_matches, merged_matches, shortened_matches
 from nearkin.runtime.errors import InputError
-from nearkin.search import Matches, Neighbors
+from nearkin.search import Matches, Neighbors, checked_recall
 
 USUAL_MATCHES = 64  # Of a query within a radius, for sizing the batches.
 REBUILD = "Make a new index of the changed data, or leave rows out of a search with `where`."
@@ -34,14 +34,16 @@ class Index:
         data: Any,
         metric: str | Callable[..., float] = "euclidean",
         *,
+        recall: float = 1.0,
         method: str = "auto",
         n_jobs: int | None = None,
         **options: Any,
     ) -> None:
         threads, untaught = task_threads(n_jobs), make_metric(metric, **options)
+        self.recall = checked_recall(recall)
         rows = Partitions.of_data(data, "Index")
         self.metric: Metric = taught(untaught, rows)
-        settings = {"metric": self.metric, "method": method, "n_jobs": threads}
+        settings = {"metric": self.metric, "recall": self.recall, "method": method, "n_jobs": threads}
         shards = persisted([call(_shard, run.rows, start=run.start, **settings) for run in rows.runs])
         computed([call(len, shard) for shard in shards])  # Bad data is reported now.
         self._shards = [run._replace(rows=shard) for run, shard in zip(rows.runs, shards, strict=True)]
@@ -98,6 +100,11 @@ class Index:
             for batch in batches
         ]
         return _end_to_end(computed(found))
+
+    def measured_recall(self, k: int = 10) -> float:
+        """The mean, over the shards by their size, of `nearkin.Index.measured_recall`."""
+        shares = computed([call(search.Index.measured_recall, shard.rows, k=k) for shard in self._shards])
+        return float(np.average(shares, weights=[shard.stop - shard.start for shard in self._shards]))
 
     add, remove = unsupported("add", REBUILD), unsupported("remove", REBUILD)
     save = unsupported("save", "Store the data with Dask, and index it again.")
@@ -159,10 +166,10 @@ def _checked_k(k: Any) -> int:
     return int(k)
 
 
-def _shard(table: Any, start: int, metric: Metric, method: str, n_jobs: int) -> search.Index:
+def _shard(table: Any, start: int, metric: Metric, recall: float, method: str, n_jobs: int) -> search.Index:
     metric = deepcopy(metric)  # It may learn symbols, whose numbers matter to this shard alone.
     with counting_from(start):
-        index = search.Index.over(metric, metric.prepare(table, Role("data", True, n_jobs)), n_jobs)
+        index = search.Index.over(metric, metric.prepare(table, Role("data", True, n_jobs)), n_jobs, recall)
     index.method = method
     return index
 

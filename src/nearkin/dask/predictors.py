@@ -86,6 +86,15 @@ class _Sharded(Predictor):
     def n_samples_fit_(self) -> int:
         return self._fitted() and self._census.n_rows
 
+    @property
+    def recall_(self) -> float:
+        """The mean, over the shards by their size, of the recall measured within each."""
+        memo = self._fitted().memo
+        if "shards' recall" not in memo:
+            found = computed([call(_recall, shard) for shard in self._shards])
+            memo["shards' recall"] = sum(size * share for size, share in found) / self._census.n_rows
+        return memo["shards' recall"]
+
     def neighbors(self, X: Any) -> Neighbourhoods:
         """The training rows that each prediction is made from. The result is local."""
         _, batches = self._batches(X)
@@ -95,6 +104,8 @@ class _Sharded(Predictor):
     def explain(self, X: Any, shown: int = 5) -> Explanations:
         """Why each row gets its answer. The rows' neighbours come to this machine, so give only a few."""
         fitted = self._fitted()
+        if fitted.design.recall < 1:  # The wider search for an explanation could find other neighbours.
+            raise InputError("A Dask model with a recall below 1 cannot explain. Use neighbors, or recall=1.")
         cells = fitted.design.space.read(X.compute() if dask.is_dask_collection(X) else X)
         if not len(cells):
             return Explanations()
@@ -105,8 +116,11 @@ class _Sharded(Predictor):
         nearby.memo["familiar"] = self._familiar()
         return _holding(self._model, nearby).explain(cells, shown)
 
+    def is_unusual(self, X: Any) -> Any:
+        """Whether each row is so unlike the training rows that its answer deserves doubt."""
+        return self._predicted_for("is_unusual", X, np.empty(0, bool), "unusual")
+
     partial_fit = unsupported("partial_fit", "Call fit with all the rows.")
-    is_unusual = unsupported("is_unusual", "explain says so for a few rows.")
     save = to_state = unsupported("save", "Keep settings() and fit again, or save a local model.")
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> NoReturn:
@@ -137,12 +151,14 @@ class _Sharded(Predictor):
 
     def _answers(self, method: str, batches: list[Run]) -> list[Delayed]:
         design, k = call(given, value=self._fitted().design), int(self.n_neighbors_)
+        memo = call(given, value={"familiar": self._familiar()} if method == "is_unusual" else {})
         return [
             call(
                 _answer,
                 _excerpt(self._shards, design, batch.rows, k),
                 batch.rows,
                 design,
+                memo,
                 model=self._model,
                 method=method,
             )
@@ -223,6 +239,10 @@ def _shard(lesson: Lesson, design: Design, measure: Metric) -> Fitted:
     return Fitted.hold(design, *lesson, measure)
 
 
+def _recall(shard: Fitted) -> tuple[int, float]:
+    return len(shard.examples.targets), shard.measured_recall()
+
+
 def _read(table: Any, schema: Any, start: int) -> Any:
     with counting_from(start):
         return schema.read(table)
@@ -238,8 +258,10 @@ def _holding(model: Predictor, fitted: Fitted) -> Predictor:
     return model
 
 
-def _answer(excerpt: Excerpt, cells: Any, design: Design, model: Predictor, method: str) -> Any:
-    return getattr(_holding(model, excerpt.as_fitted(design)), method)(cells)
+def _answer(
+    excerpt: Excerpt, cells: Any, design: Design, memo: dict[str, Any], model: Predictor, method: str
+) -> Any:
+    return getattr(_holding(model, excerpt.as_fitted(design)._replace(memo=dict(memo))), method)(cells)
 
 
 def _apart(shard: Fitted, points: Any) -> tuple[np.ndarray, float]:

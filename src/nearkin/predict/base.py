@@ -22,6 +22,7 @@ from nearkin.predict.study import Study
 from nearkin.predict.tuning import Judge, LeaveOneOut, Trial, as_columns, name_of
 from nearkin.predict.unusual import Familiar
 from nearkin.runtime.blas import one_blas_thread
+from nearkin.search import checked_recall
 from nearkin.search.space import Geometry, Space, is_auto, read_rows, with_new_levels
 from nearkin.storage import State, write_model
 from nearkin.storage.options import packed, unpacked
@@ -40,6 +41,7 @@ class Predictor(BaseEstimator):
     feature_weights: Any
     p: float | None
     covariance: Any
+    recall: float
     n_jobs: int | None
     random_state: Any
     weights_: Any
@@ -90,11 +92,11 @@ class Predictor(BaseEstimator):
 
         It is under the learned weights, if any were learned, even where equal ones then did as well.
         """
-        (space, setting, *_, importances), examples = self._fitted()[:2]
-        if importances is None:
-            rows = np.random.default_rng(0).permutation(len(examples.targets))[:2000]
-            importances = importances_of(space, examples.cells.take(rows), setting.metric)
-        return importances
+        design, examples = self._fitted()[:2]
+        if design.importances is not None:
+            return design.importances
+        rows = np.random.default_rng(0).permutation(len(examples.targets))[:2000]
+        return importances_of(design.space, examples.cells.take(rows), design.setting.metric)
 
     @property
     def schema_(self) -> Schema:
@@ -119,8 +121,14 @@ class Predictor(BaseEstimator):
     def n_samples_fit_(self) -> int:
         return len(self._fitted().examples.targets)
 
+    @property
+    def recall_(self) -> float:
+        """The share of the true neighbours that is found, measured on the training rows."""
+        return self._fitted().measured_recall()
+
     def settings(self) -> dict[str, Any]:
-        """The settings in force, whether given or chosen."""
+        """The settings in force, whether given or chosen, and under a recall below 1 what is reached."""
+        recall = self._fitted().design.recall
         weights = "equal" if self.feature_weights is None or is_auto(self.feature_weights) else "given"
         return {
             "n_neighbors": self.n_neighbors_,
@@ -128,7 +136,7 @@ class Predictor(BaseEstimator):
             "weights": name_of(self.weights_),
             "scale": self.scale_,
             "feature_weights": "learned" if isinstance(self._fitted().design.space.form, Views) else weights,
-        }
+        } | ({"recall": recall, "measured_recall": round(self.recall_, 4)} if recall < 1 else {})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `nearkin.load` opens. It holds the training rows."""
@@ -200,7 +208,7 @@ class Predictor(BaseEstimator):
         scaled: Callable[[str | None], Space],
     ) -> Self:
         """Choose the design on these examples, and hold them. `scaled` gives the space for each scale."""
-        freedom = self._freedom(schema, examples)
+        freedom, recall = self._freedom(schema, examples), checked_recall(self.recall)
         trials: list[Trial] = []
         if freedom.learns_weights or freedom.blends or freedom.adjusts:
             with one_blas_thread():
@@ -215,7 +223,7 @@ class Predictor(BaseEstimator):
                     grid, scaled, examples, row_weights, judge, self.random_state
                 ).choose()
             design = Design(scaled(setting.scale), setting)
-        self._keep(Fitted.hold(design, examples, row_weights))
+        self._keep(Fitted.hold(design._replace(recall=recall), examples, row_weights))
         self.cv_results_ = as_columns(trials)
         return self
 

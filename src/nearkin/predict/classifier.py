@@ -35,6 +35,7 @@ class Classifier(ClassifierMixin, Predictor):
     ids : "auto", None, or the columns that name rows
     features : None for all the other columns, or the only ones to use
     p, covariance : for the metrics "minkowski" and "mahalanobis"
+    recall : the share of the true neighbours to find; below 1, predicting may be faster
     decimal, day_first : settle cells such as "1,234" and "01/02/2024"
     random_state : seeds the sample of rows on which settings are chosen
     n_jobs : the number of threads; by default, every core
@@ -45,6 +46,7 @@ class Classifier(ClassifierMixin, Predictor):
     columns_ : what became of each input column, and why
     scale_, metric_, n_neighbors_, weights_, width_ : the settings in force
     feature_importances_ : each input column's share of the distance
+    recall_ : the share of the true neighbours that is found, measured on the training rows
     cv_results_ : every single setting that was tried, with its leave-one-out loss
     """
 
@@ -63,6 +65,7 @@ class Classifier(ClassifierMixin, Predictor):
         features: Any = None,
         p: float | None = None,
         covariance: Any = None,
+        recall: float = 1.0,
         decimal: str | None = None,
         day_first: bool | None = None,
         random_state: Any = 0,
@@ -76,7 +79,7 @@ class Classifier(ClassifierMixin, Predictor):
         )
         self.scale, self.feature_weights, self.p, self.covariance = scale, feature_weights, p, covariance
         self.ids, self.features, self.decimal, self.day_first = ids, features, decimal, day_first
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.recall, self.random_state, self.n_jobs = recall, random_state, n_jobs
 
     @property
     def classes_(self) -> np.ndarray:

@@ -29,6 +29,7 @@ def explain(model: Any, cells: Any, shown: int) -> Explanations:
     fitted: Fitted = model._fitted()
     importances = model.feature_importances_
     explainer = _Explainer(fitted)
+    combine = model.settings().get("combine", "mean").replace("linear", "mean")
     answers = np.asarray(model.predict(cells)).tolist()
     chances = None if model.numeric else model.predict_proba(cells)
     assessment = explainer.familiar.assess(fitted, cells)
@@ -45,7 +46,7 @@ def explain(model: Any, cells: Any, shown: int) -> Explanations:
                 prediction=answer,
                 probabilities=None if chances is None else explainer.by_class(chances[row]),
                 neighbors=explainer.neighbours(cell, found, adjustments),
-                combine=model.settings().get("combine", "mean").replace("linear", "mean"),
+                combine=combine,
                 combined=explainer.combined(found, adjustments)
                 if fitted.design.blend or not model.numeric
                 else answer,

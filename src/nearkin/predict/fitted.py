@@ -34,6 +34,7 @@ class Design(NamedTuple):
     calibration: Calibration | None = None
     conformal: Conformal | None = None
     importances: np.ndarray | None = None
+    recall: float = 1.0  # For predicting. Settings are chosen by exact search.
 
     def admitting(self, targets: np.ndarray, classes: np.ndarray | None) -> Self:
         """For more rows, whose `targets` may widen the range of a number, or for a third class."""
@@ -76,6 +77,7 @@ class Design(NamedTuple):
             state["calibration"] and Calibration(*state["calibration"]),
             state["conformal"] and Conformal(*state["conformal"]),
             state["importances"],
+            state["recall"],
         )
 
 
@@ -96,7 +98,9 @@ class Fitted(NamedTuple):
     ) -> Self:
         """`measure` is the metric of a model with other rows, whose distances must compare with ours."""
         points = design.space.points(examples.cells, design.setting.metric)
-        memory = Memory.of(design.space, points, design.setting.metric, design.setting.k is None, measure)
+        memory = Memory.of(
+            design.space, points, design.setting.metric, design.setting.k is None, design.recall, measure
+        )
         return cls(design, examples, row_weights, memory, *_adjusting(design, examples.cells, points), {})
 
     def grown(self, added: Any, examples: Examples, row_weights: np.ndarray | None) -> Self:
@@ -114,6 +118,7 @@ class Fitted(NamedTuple):
             "design": self.design.to_state(),
             "examples": self.examples.to_state(),
             "row_weights": self.row_weights,
+            "measured_recall": self.measured_recall(),
         }
         if len(self.examples.targets) < SAVED_READY_FROM or self.design.setting.k is None:
             return state
@@ -122,11 +127,18 @@ class Fitted(NamedTuple):
     @classmethod
     def from_state(cls, state: State) -> Self:
         design, examples = Design.from_state(state["design"]), Examples.from_state(state["examples"])
+        memo = {"recall": state["measured_recall"]}
         if "memory" not in state:
-            return cls.hold(design, examples, state["row_weights"])
+            return cls.hold(design, examples, state["row_weights"])._replace(memo=memo)
         memory = Memory.from_state(state["memory"], design.space, design.setting.metric)
         places, trend_values = state["adjusting"]
-        return cls(design, examples, state["row_weights"], memory, places, trend_values, {})
+        return cls(design, examples, state["row_weights"], memory, places, trend_values, memo)
+
+    def measured_recall(self) -> float:
+        if "recall" not in self.memo:
+            k = self.design.setting.k
+            self.memo["recall"] = 1.0 if k is None else self.memory.index.measured_recall(k)
+        return self.memo["recall"]
 
     def points(self, cells: Any) -> Any:
         return self.design.space.points(cells, self.design.setting.metric)

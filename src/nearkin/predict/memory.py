@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearkin.metrics import Metric, Role
+from nearkin.metrics import Metric, Role, make_metric
 from nearkin.predict.neighbours import Groups, Neighbourhoods, Shortlist, settle_ties
 from nearkin.predict.point_sets import distinct, magnitudes, stacked
 from nearkin.runtime.progress import task
@@ -59,6 +59,9 @@ class Lister:
         ordered[places] = answers
         return ordered
 
+    def nearest_distances(self, queries: Any) -> np.ndarray:
+        return self._nearest(queries, np.arange(queries.shape[0]), 1).distances[:, 0]
+
     def _shortlists(self, queries: Any, k: int | None) -> Iterator[tuple[np.ndarray, Shortlist, np.ndarray]]:
         """Yield a batch of queries, its shortlist, and which of the batch have their whole tie in it."""
         count = self.n_points
@@ -101,15 +104,15 @@ class Memory(Lister):
     points: Any = None  # Kept only where every row votes.
 
     @classmethod
-    def of(cls, space: Space, points: Any, metric: Any, all_vote: bool, measure: Metric | None) -> Self:
+    def of(
+        cls, space: Space, points: Any, metric: Any, all_vote: bool, recall: float, measure: Metric | None
+    ) -> Self:
         points, groups = distinct(points)
-        if measure is None:
-            index = space.build_index(points, metric)
-        else:
-            measure = deepcopy(measure)  # It may learn symbols from these rows.
-            index = Index.over(
-                measure, measure.prepare(points, Role("data", True, space.n_jobs)), space.n_jobs
-            )
+        # Another model's is copied, since it may learn symbols from these rows.
+        measure = make_metric(metric, **space.options) if measure is None else deepcopy(measure)
+        index = Index.over(
+            measure, measure.prepare(points, Role("data", True, space.n_jobs)), space.n_jobs, recall
+        )
         return cls(space, groups, metric, index, _has_crowd(groups), points if all_vote else None)
 
     def joined(self, points: Any) -> Self:

@@ -45,6 +45,7 @@ class Regressor(RegressorMixin, Predictor):
         features: Any = None,
         p: float | None = None,
         covariance: Any = None,
+        recall: float = 1.0,
         decimal: str | None = None,
         day_first: bool | None = None,
         random_state: Any = 0,
@@ -53,7 +54,7 @@ class Regressor(RegressorMixin, Predictor):
         self.n_neighbors, self.metric, self.weights, self.combine = n_neighbors, metric, weights, combine
         self.scale, self.feature_weights, self.p, self.covariance = scale, feature_weights, p, covariance
         self.ids, self.features, self.decimal, self.day_first = ids, features, decimal, day_first
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.recall, self.random_state, self.n_jobs = recall, random_state, n_jobs
 
     def predict(self, X: Any) -> Any:
         """One number for each row of `X`."""

@@ -56,9 +56,7 @@ class Familiar(NamedTuple):
         return cls(np.sort(nearest), census.lows, census.highs, is_closed, float(most_gaps), typical)
 
     def assess(self, fitted: Fitted, cells: Any) -> Assessment:
-        distances = (
-            fitted.memory.index.search(fitted.points(cells), 1).distances[:, 0] if len(cells) else np.empty(0)
-        )
+        distances = fitted.memory.nearest_distances(fitted.points(cells)) if len(cells) else np.empty(0)
         is_far = distances > FAR_FACTOR * np.quantile(self.nearest, FAR_QUANTILE)
         if fitted.design.setting.metric in (
             "cosine",
