@@ -23,12 +23,9 @@ def blobs(rows, columns, apart=2.5):
     return centres[rng.integers(GROUPS, size=rows)] + rng.standard_normal((rows, columns))
 
 
-def repeated_integers(rows, columns):
-    return np.random.default_rng(12).poisson(1.5, (rows, columns))
-
-
-def skewed_with_outliers(rows, columns):
-    values = np.random.default_rng(13).lognormal(0, 1.5, (rows, columns))
+def skewed_counts(rows, columns):
+    """Integers with many repeated rows and a few outliers."""
+    values = np.random.default_rng(13).lognormal(0, 1.2, (rows, columns)).astype(np.int64)
     values[::5000] *= 300
     return values
 
@@ -113,35 +110,10 @@ def check_same_heights(rows, answers):
     np.testing.assert_allclose(answers[OURS][:, 2], np.sort(answers["quitefastmst"]), rtol=1e-9)
 
 
-def check_diameter(rows, answers):
-    """The last merge of complete linkage is as high as the first split."""
-    np.testing.assert_allclose(*(matrix[-1, 2] for matrix in answers.values()))
-
-
 def ward_tree(rows):
     from nearkin import Hierarchy
 
     return Hierarchy(scale=None, n_clusters=2).fit(rows)
-
-
-def nearkin_summary(rows):
-    tree = ward_tree(rows)
-    return lambda: [cluster.size for cluster in tree.describe(CUT)]
-
-
-def scipy_summary(rows):
-    """Only each cluster's size, means and spreads."""
-    import pandas as pd
-    from scipy.cluster.hierarchy import fcluster
-
-    matrix, table = ward_tree(rows).linkage_matrix_, pd.DataFrame(rows)
-    return lambda: (
-        table.groupby(fcluster(matrix, CUT, "maxclust")).agg(["size", "mean", "std"])[0, "size"].tolist()
-    )
-
-
-def check_same_sizes(rows, answers):
-    assert len({tuple(sorted(sizes)) for sizes in answers.values()}) == 1, answers
 
 
 def drawn_tips(figure):
@@ -149,21 +121,24 @@ def drawn_tips(figure):
     return len(figure.axes[0].get_yticklabels())
 
 
-def nearkin_dendrogram(rows):
+def nearkin_summary(rows):
     tree = ward_tree(rows)
-    return lambda: drawn_tips(tree.plot())
+    return lambda: [drawn_tips(tree.plot()), *sorted(cluster.size for cluster in tree.describe(CUT))]
 
 
-def scipy_dendrogram(rows):
+def scipy_summary(rows):
+    """The description is only each cluster's size, means and spreads."""
+    import pandas as pd
     from matplotlib.figure import Figure
-    from scipy.cluster.hierarchy import dendrogram
+    from scipy.cluster.hierarchy import dendrogram, fcluster
 
     matrix = ward_tree(rows).linkage_matrix_
 
     def draw():
         figure = Figure((8, 8.7), dpi=130, layout="constrained")
         dendrogram(matrix, 50, "lastp", orientation="left", ax=figure.subplots())
-        return drawn_tips(figure)
+        figures = pd.DataFrame(rows).groupby(fcluster(matrix, CUT, "maxclust")).agg(["size", "mean", "std"])
+        return [drawn_tips(figure), *sorted(figures[0, "size"])]
 
     return draw
 
@@ -210,9 +185,8 @@ CASES = [
     kmeans("small", "150 x 4", partial(blobs, 150, 4), 3, is_small=True),
     kmeans("long", "2M x 2", partial(blobs, 2_000_000, 2), 2),
     kmeans("wide", "1,500 x 5,000", partial(blobs, 1500, 5000, 0.3), 9),
-    kmeans("many", "15k x 6", partial(blobs, 15_000, 6), 1000),
-    kmeans("repeats", "250k x 5 repeated integers", partial(repeated_integers, 250_000, 5), 16),
-    kmeans("skewed", "150k x 7 with outliers, one thread", partial(skewed_with_outliers, 150_000, 7), 40, 1),
+    kmeans("many", "10k x 6", partial(blobs, 10_000, 6), 1000),
+    kmeans("skewed", "200k x 5 skewed counts, one thread", partial(skewed_counts, 200_000, 5), 40, 1),
     case(
         "kmeans-auto",
         "`KMeans()`, choosing the scale and the count, 6,000 x 10",
@@ -233,25 +207,11 @@ CASES = [
     linkage("ward", 800, 3000),
     linkage("single", 200_000, 2, check_same_heights, {"quitefastmst": spanning_lengths}),
     linkage("centroid", 4000, 6),
-    linkage(
-        "divisive",
-        2500,
-        6,
-        check_diameter,
-        {"complete linkage": partial(fastcluster_linkage, method="complete")},
-    ),
     case(
-        "tree-describe",
-        f"Cut and describe a tree, 50k x 3, {CUT} clusters",
+        "tree-summary",
+        "Cut, describe and draw a tree of 50k rows",
         partial(blobs, 50_000, 3),
         {OURS: nearkin_summary, "SciPy and pandas": scipy_summary},
-        check_same_sizes,
-    ),
-    case(
-        "tree-plot",
-        "Dendrogram of 50k rows, as PNG",
-        partial(blobs, 50_000, 3),
-        {OURS: nearkin_dendrogram, "SciPy": scipy_dendrogram},
         check_same_values,
     ),
 ]

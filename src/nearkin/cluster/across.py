@@ -25,13 +25,15 @@ CHUNK_WORK = 8e6  # Multiply-adds.
 class Across(NamedTuple):
     points: Any  # Dense float64.
     rule: Any
-    blocks: np.ndarray  # [block][column][row of the block], padded with the last row.
+    blocks: np.ndarray  # [block][column][row of the block], padded with zeros.
 
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
         values, columns = np.ascontiguousarray(values, np.float64), values.shape[1]
-        padded = values.take(np.arange(len(values) + -len(values) % LANES), axis=0, mode="clip")
-        blocks = np.ascontiguousarray(padded.reshape(-1, LANES, columns).transpose(0, 2, 1))
+        whole, rest = divmod(len(values), LANES)
+        blocks = np.zeros((whole + bool(rest), columns, LANES))
+        blocks[:whole] = values[: whole * LANES].reshape(whole, LANES, columns).transpose(0, 2, 1)
+        blocks[whole:, :, :rest] = values[whole * LANES :].T
         return cls(Dense(values), Squares(np.ones(columns), 2.0), blocks)
 
     def table(self, queries: np.ndarray, n_jobs: int | None) -> np.ndarray:

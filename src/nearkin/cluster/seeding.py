@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from nearkin.metrics import Dense
+from nearkin.cluster.across import Across
 from nearkin.search.lloyd import Lloyd
-from nearkin.search.measure import measure_block
 
 FEWEST_DRAWN, DRAWN_A_CLUSTER = 4096, 16
 FEWEST_SEARCHED, SEARCHED_A_CLUSTER = 20_000, 1000
@@ -31,17 +30,18 @@ def plus_plus(lloyd: Lloyd, count: int, rng: np.random.Generator) -> np.ndarray:
         rows, weights = _stand_ins(lloyd, size, rng)
     else:
         rows, weights = np.arange(len(lloyd.values)), lloyd.weighted(np.ones(len(lloyd.values)))
-    points, everyone = Dense(lloyd.values[rows]), np.arange(len(rows))
-    trials = max(1, min(2 + int(math.log(count)), int(TRIAL_WORK / (points.values.size * count))))
-    chosen, costs, table = list[int](), np.full(len(rows), np.inf), np.empty((trials, len(rows)))
+    across = Across.of(lloyd.values[rows])
+    values = across.points.values
+    trials = max(1, min(2 + int(math.log(count)), int(TRIAL_WORK / (values.size * count))))
+    chosen, costs = list[int](), np.full(len(rows), np.inf)
     for _ in range(count):
         candidates = draw(costs if chosen else weights, trials, rng)
-        measure_block(lloyd.rule, points, everyone, points.take(candidates).as_queries(), 0, table)
+        table = across.table(values[candidates], lloyd.n_jobs)
         offers = np.minimum(np.square(table * lloyd.gain) * weights, costs)
         best = offers.sum(axis=1).argmin()
         chosen.append(candidates[best])
         costs = offers[best]
-    return points.values[chosen]
+    return values[chosen]
 
 
 def abridged(lloyd: Lloyd, count: int, rng: np.random.Generator) -> Lloyd:
@@ -49,7 +49,7 @@ def abridged(lloyd: Lloyd, count: int, rng: np.random.Generator) -> Lloyd:
     size = max(FEWEST_SEARCHED, SEARCHED_A_CLUSTER * count)
     if len(lloyd.values) <= 3 * size:
         return lloyd
-    lloyd.assign_all(plus_plus(lloyd, count, rng).astype(np.float64))
+    lloyd.assign_all(plus_plus(lloyd, count, rng))
     rows, weights = _stand_ins(lloyd, size, rng)
     return Lloyd(lloyd.values[rows], weights, lloyd.spherical, lloyd.n_jobs)
 
