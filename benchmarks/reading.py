@@ -139,11 +139,11 @@ def keeping(is_ours, is_load, sample):
 
 
 def print_streaming(name):
-    """The whole command, start-up included, from a file to one of the same format."""
+    """The whole command, from a file to one of the same format. The model is small, so that files dominate."""
     import nearkin
 
     known, model = customers(1000), scratch("model.kin")
-    nearkin.Classifier(5, **FIXED).fit(known.drop("active"), known["active"]).save(model)
+    nearkin.Classifier(5, **FIXED).fit(known.select("balance", "joined", "plan"), known["active"]).save(model)
     print("| `nearkin predict`, 20 columns | File, MB | Seconds | Peak MB |\n|---|--:|--:|--:|")
     for rows in (1_000_000, 5_000_000):
         path = long_file(rows, name).path

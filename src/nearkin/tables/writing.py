@@ -72,7 +72,10 @@ def _write(batches: Batches, kind: str, file: BinaryIO) -> None:
 
 
 def _texts(batches: Batches, kind: str) -> Iterator[str]:
-    for place, frame in enumerate(batches):
+    parts = (
+        frame.slice(at, BATCH_ROWS) for frame in batches for at in range(0, frame.height or 1, BATCH_ROWS)
+    )
+    for place, frame in enumerate(parts):
         if kind == ".json":
             yield ("," if place else "[") + frame.write_json()[1:-1]
         elif kind in (".jsonl", ".ndjson"):
