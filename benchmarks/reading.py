@@ -139,7 +139,7 @@ def keeping(is_ours, is_load, sample):
 
 
 def print_streaming(name):
-    """The whole command, from a file to one of the same format. The model is small, so that files dominate."""
+    """The whole command, from a file to one of the same format, with a small model."""
     import nearkin
 
     known, model = customers(1000), scratch("model.kin")

@@ -47,9 +47,11 @@ def test_damage_gets_no_fresh_checksum(damaged, tmp_path):
     with pytest.raises(ValueError, match=r"i\.kin is damaged"):
         index.save(tmp_path / "whole")
     with pytest.raises(ValueError, match=r"i\.kin is damaged"):
-        write_model(tmp_path / "part", "Kind", {"x": index.to_state()["points"]["values"][100:, :2]})
+        write_model(tmp_path / "copy", "Kind", {"x": X}, index)  # Whatever it has made of its rows.
+    write_model(damaged, "Kind", {"x": X})
+    damaged.write_bytes(damaged.read_bytes().replace(X[200].tobytes(), bytes(32)))
     with pytest.raises(ValueError, match=r"i\.kin is damaged"):
-        write_model(tmp_path / "copy", "Kind", {"x": index.to_state()["points"]["values"].copy()}, index)
+        write_model(tmp_path / "part", "Kind", {"x": read_model(damaged)[1]["x"][100:, :2]})
     assert list(tmp_path.iterdir()) == [damaged]
     nk.Index(X).save(damaged)  # Another model is not held back.
 
