@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import nearkin as nk
 from nearkin.predict import fitted
 from nearkin.predict.growing import appended
-from nearkin.storage import read_model
+from nearkin.storage import mapped, read_model
 
 R = np.random.default_rng
 FIXED = {"n_neighbors": 5, "metric": "euclidean", "weights": "distance", "feature_weights": None}
@@ -30,6 +30,7 @@ def peak_bytes(work):
 )
 def test_a_model_saved_with_its_index_answers_and_grows_as_before(options, tmp_path, monkeypatch):
     monkeypatch.setattr(fitted, "SAVED_READY_FROM", 0)
+    monkeypatch.setattr(mapped, "MAPPED_BYTES", 800)  # Every array with an entry a row is then read-only.
     X, y = R(0).normal(size=(260, 3)).round(0), R(1).normal(size=260)
     model = nk.Regressor(**options).fit(X[:200], y[:200] + X[:200, 0])
     model.save(tmp_path / "model.kin")
