@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rapidfuzz import distance, process
 from scipy.sparse import csr_array, issparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics import DistanceMetric
 from sklearn.metrics.pairwise import haversine_distances
 
 R = np.random.default_rng
@@ -25,6 +26,8 @@ def true_distances(queries, rows, metric, **options):
         return 6371.0088 * haversine_distances(np.radians(queries), np.radians(rows))
     if metric == "hamming":
         return np.rint(cdist(queries, rows, metric) * rows.shape[1])
+    if metric == "braycurtis":  # SciPy divides by sum(|x + y|), which differs for negative values.
+        return DistanceMetric.get_metric(metric).pairwise(queries, rows)
     if metric == "mahalanobis":
         options = {"VI": np.linalg.inv(np.atleast_2d(np.cov(rows.T)))}
     table = cdist(queries, rows, {"manhattan": "cityblock"}.get(metric, metric), **options)
@@ -94,6 +97,11 @@ SUITES = {
         for p in (0.5, 1.3, 1.7, 3, 20)
     },
     "haversine": ("haversine", {}, DENSE, lambda rng, n: rng.uniform((-90, -180), (90, 180), (n, 2))),
+    **{
+        name: (name, {}, SCREENS, lambda rng, n: rng.normal(1, 2, (n, 3)).round(1))
+        for name in ("braycurtis", "canberra")
+    },
+    **{f"{name} sparse": (name, {}, SPARSE, sparse_rows) for name in ("braycurtis", "canberra")},
     "hamming bits": ("hamming", {}, SCREENS, lambda rng, n: rng.random((n, 45)) < 0.4),
     "hamming codes": ("hamming", {}, SCREENS, lambda rng, n: rng.choice([-1, 0, 32768, 65536], (n, 9))),
     "hamming sparse": ("hamming", {}, SPARSE, lambda rng, n: sparse_rows(rng, n, values=(1, 2))),
