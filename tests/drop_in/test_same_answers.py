@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import DistanceMetric
 
 import nearkin.sklearn as ours
-from nearkin.sklearn.searchers import Indexed, Measured
+from nearkin.sklearn.searchers import Counted, Indexed, Measured
 
 rng = np.random.default_rng(0)
 REALS = rng.normal(size=(330, 6))
@@ -32,6 +32,11 @@ WITH_KERNEL = [
     *[("minkowski", {"p": p, "w": WEIGHTS}, REALS) for p in (1, 2, 3)],
     *[(name, None, BITS) for name in ("hamming", "jaccard", "rogerstanimoto", "sokalmichener")],
     *[(name, None, sparse.csr_array(SCARCE)) for name in ("euclidean", "manhattan", "cosine")],
+    *[(name, None, data) for name in ("canberra", "braycurtis") for data in (REALS, SCARCE, CODES)],
+    ("dice", None, BITS),
+    ("dice", None, CODES),
+    ("nan_euclidean", None, GAPPY),
+    ("nan_euclidean", None, np.where(SCARCE == 0, np.nan, SCARCE)[SCARCE.any(axis=1)]),
     ("p", {"p": 3}, REALS),
     ("seuclidean", {"V": WEIGHTS}, REALS),
     ("mahalanobis", {"V": COVARIANCE}, REALS),
@@ -48,9 +53,7 @@ WITH_KERNEL = [
     ("haversine", None, np.vstack([ANGLES[:300], ANGLES[300:, ::-1]])),
 ]
 WITHOUT_KERNEL = [
-    *[(name, None, REALS) for name in ("canberra", "braycurtis")],
-    *[(name, None, BITS) for name in ("dice", "russellrao", "sokalsneath", "yule")],
-    ("nan_euclidean", None, GAPPY),
+    *[(name, None, REALS * 1e301) for name in ("canberra", "braycurtis")],
     ("hamming", {"w": np.arange(8.0)}, CODES),
     ("haversine", None, ANGLES[:, ::-1]),
     ("correlation", None, SCARCE[np.argsort(SCARCE.any(axis=1))]),  # Constant rows are never near.
@@ -59,6 +62,7 @@ WITHOUT_KERNEL = [
     (lambda a, b, scale: scale * abs(a - b).max(), {"scale": 2}, REALS[200:]),
     (DistanceMetric.get_metric("manhattan"), None, REALS),
 ]
+BY_COUNTS = [(name, None, data) for name in ("russellrao", "sokalsneath", "yule") for data in (BITS, CODES)]
 
 
 def both(name, *data, **settings):
@@ -68,7 +72,9 @@ def both(name, *data, **settings):
 @pytest.mark.filterwarnings("ignore:.*(triangle|0 < p < 1|boolean)")
 @pytest.mark.parametrize(
     ("metric", "options", "data", "searcher"),
-    [(*case, Indexed) for case in WITH_KERNEL] + [(*case, Measured) for case in WITHOUT_KERNEL],
+    [(*case, Indexed) for case in WITH_KERNEL]
+    + [(*case, Counted) for case in BY_COUNTS]
+    + [(*case, Measured) for case in WITHOUT_KERNEL],
 )
 def test_each_metric(metric, options, data, searcher):
     rows, queries = data[:-30], data[-30:]
@@ -101,6 +107,64 @@ def test_ties_go_to_the_lower_row_in_every_block(metric):
     rows = table if metric == "precomputed" else points
     found = ours.NearestNeighbors(metric=metric).fit(rows).kneighbors(rows, 70, return_distance=False)
     assert_array_equal(found, table.argsort(axis=1, kind="stable")[:, :70])
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "ball_tree", "brute"])
+@pytest.mark.parametrize("columns", [3, 20])
+def test_a_function_gets_integers_only_where_scikit_learn_passes_them(algorithm, columns):
+    """Differences of bytes wrap around."""
+    pixels = rng.integers(0, 256, (40, columns), np.uint8)
+    mine, original = both(
+        "NearestNeighbors", pixels, metric=lambda a, b: abs(a - b).sum(), algorithm=algorithm
+    )
+    assert_array_equal(mine.kneighbors(pixels[:5])[0], original.kneighbors(pixels[:5])[0])
+
+
+def test_rows_with_no_column_in_common_are_last_and_within_no_radius():
+    model = ours.NearestNeighbors(metric="nan_euclidean").fit([[np.nan, 1], [4, np.nan], [1, 7]])
+    assert_array_equal(model.kneighbors([[1, np.nan]], 3), [[[0, 18**0.5, np.nan]], [[2, 1, 0]]])
+    assert model.radius_neighbors([[1, np.nan]], np.inf)[1][0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("radius", [0, 0.002, 0.3, 2])
+def test_unsorted_matches_come_in_row_order(radius):
+    points = rng.random((9000, 1))
+    table = cdist(points[:40], points)
+    found = ours.NearestNeighbors().fit(points).radius_neighbors(points[:40], radius)
+    for line, distances, rows in zip(table, *found, strict=True):
+        assert_array_equal(rows, np.flatnonzero(line <= radius))
+        assert_array_equal(distances, line[rows])
+
+
+@pytest.mark.parametrize("classes", [[0, 1], [3, 9, 100], [-1, 1], [5, 127]])
+@pytest.mark.parametrize("kind", [np.int8, np.int64, np.uint64])
+def test_whole_number_classes(classes, kind):
+    mine, original = both("KNeighborsClassifier", X, rng.choice(classes, 300).astype(kind))
+    assert_array_equal(mine.classes_, original.classes_, strict=True)
+    assert_array_equal(mine.predict(QUERIES), original.predict(QUERIES), strict=True)
+
+
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "jaccard", "hamming", "yule", "precomputed", "nan_euclidean"]
+)
+@pytest.mark.parametrize("faulty", [np.inf, np.nan])
+def test_values_that_are_not_finite_are_refused(metric, faulty):
+    clean, model = np.ones((6, 6)), ours.NearestNeighbors(metric=metric)
+    spoiled = np.where(np.eye(6), np.inf if metric == "nan_euclidean" else faulty, clean)
+    with pytest.raises(ValueError, match=r"contains (NaN|infinity)"):
+        model.fit(spoiled)
+    with pytest.raises(ValueError, match=r"contains (NaN|infinity)"):
+        model.fit(clean).kneighbors(spoiled)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "hamming", "russellrao"])
+@pytest.mark.filterwarnings("ignore:.*boolean")
+def test_many_floats_that_fit_bytes(metric):
+    """They are kept as bytes, which queries need not be."""
+    pixels = rng.integers(0, 256, (2100, 500)).astype(float)
+    queries = np.where(rng.random((3, 500)) < 0.5, pixels[:3], -0.5)
+    mine, original = both("NearestNeighbors", pixels, metric=metric)
+    assert_allclose(mine.kneighbors(queries)[0], original.kneighbors(queries)[0])
 
 
 def test_squared_distances_between_whole_numbers_are_whole():

@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.neighbors import BallTree, KDTree, sort_graph_by_row_values
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.neighbors import BallTree, KDTree
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.runtime.errors import InputError
 from nearkin.search import Matches, Neighbors
 from nearkin.sklearn import matches
+from nearkin.sklearn.rows import checked_distances, is_plain, own_copy
 from nearkin.sklearn.searchers import searcher_for
 from nearkin.sklearn.settings import TREES, SettingError, check_combination, check_settings, effective_metric
 
@@ -28,25 +29,21 @@ class DropIn(BaseEstimator):
         self.__dict__.pop("_searcher", None)
         check_settings(vars(self))
         metric, options = effective_metric(self.metric, self.p, self.metric_params)
-        # A matrix of distances is too large to copy, and queries do not read it.
-        checks = {**self._row_checks(), "copy": metric != "precomputed" or sparse.issparse(X)}
-        rows = validate_data(self, given, y, **checks, **target_checks)
+        rows = validate_data(self, given, y, accept_sparse="csr", ensure_all_finite=False, **target_checks)
         if y is not NO_TARGETS:
             rows, y = rows
             self._keep_targets(y.toarray() if sparse.issparse(y) else y)
         check_combination(self.algorithm, metric, options, sparse.issparse(rows))
         if metric == "precomputed":
-            rows = _checked_distances(rows, rows.shape[0])
+            rows = checked_distances(rows, rows.shape[0], self.n_jobs)
+        else:
+            rows = own_copy(rows, self)
         searcher = searcher_for(rows, metric, options, self.n_jobs)
         if isinstance(X, BallTree | KDTree):
             _check_same_metric(X, searcher)
         self._searcher, self.n_samples_fit_ = searcher, rows.shape[0]
         self.effective_metric_, self.effective_metric_params_ = metric, options
         return self
-
-    def _row_checks(self) -> dict[str, Any]:
-        finite = "allow-nan" if self.metric == "nan_euclidean" else True
-        return {"accept_sparse": "csr", "order": "C", "ensure_all_finite": finite}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_searcher")
@@ -58,8 +55,15 @@ class DropIn(BaseEstimator):
         if X is None:
             return self._searcher.rows
         if self.effective_metric_ == "precomputed":
-            return _checked_distances(X, self.n_samples_fit_)
-        queries = validate_data(self, X, reset=False, **self._row_checks())
+            return checked_distances(X, self.n_samples_fit_, self.n_jobs)
+        queries = validate_data(
+            self,
+            X,
+            reset=False,
+            skip_check_array=is_plain(X) and bool(np.isfinite(X).all()),
+            accept_sparse="csr",
+            ensure_all_finite="allow-nan" if self.effective_metric_ == "nan_euclidean" else True,
+        )
         if sparse.issparse(queries) and not sparse.issparse(self._searcher.rows):
             if self.algorithm in TREES:
                 raise InputError(
@@ -132,7 +136,9 @@ class ByRadius(DropIn):
         if X is None:
             found = matches.kept(found, found.rows != np.arange(count).repeat(found.counts))
         is_graph = self.effective_metric_ == "precomputed" and sparse.issparse(queries)
-        return found if nearest_first or is_graph else matches.by_row(found, self.n_samples_fit_)
+        if not nearest_first and not is_graph:
+            matches.sort_by_row(found, self.n_samples_fit_, self.n_jobs)
+        return found
 
 
 def _without_own_rows(found: Neighbors) -> Neighbors:
@@ -161,17 +167,3 @@ def _check_same_metric(tree: Any, searcher: Any) -> None:
     probes, k = searcher.rows[:8], min(len(searcher.rows), 64)
     if not np.allclose(tree.query(probes, k)[0], searcher.nearest(probes, k, 1).distances, 1e-6, 0):
         raise InputError("The tree was built with another metric. Give the estimator the same one.")
-
-
-def _checked_distances(X: Any, n_rows: int) -> Any:
-    if sparse.issparse(X):
-        X = sort_graph_by_row_values(X, copy=True)
-    X = check_array(
-        X, accept_sparse="csr", ensure_non_negative=True, input_name="precomputed distance matrix"
-    )
-    if X.shape[1] != n_rows:
-        raise InputError(
-            f"X has {X.shape[1]} features, but metric='precomputed' is expecting {n_rows} features as input: "
-            "a distance to each fitted row. The matrix to fit must be square."
-        )
-    return X

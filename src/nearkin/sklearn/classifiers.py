@@ -118,6 +118,9 @@ def _checked_labels(given: Any, outputs: list[np.ndarray]) -> Any:
 
 def _encoded(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The classes, and each label's place among them. Only the distinct labels are checked and sorted."""
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and 2 * int(labels.max()) + 2 <= len(labels):
+        is_class = np.bincount(labels.astype(np.intp, copy=False)) > 0
+        return np.flatnonzero(is_class).astype(labels.dtype), (is_class.cumsum() - 1)[labels]
     is_objects = labels.dtype == object
     distinct = np.fromiter(dict.fromkeys(labels), object) if is_objects else np.unique(labels)
     # scikit-learn warns of a regression target if most labels are distinct.

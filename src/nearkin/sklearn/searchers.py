@@ -1,4 +1,4 @@
-"""Three sources of neighbours: the engine, a metric that has no kernel, and distances that the user gives.
+"""The sources of neighbours: the engine, metrics that have no kernel, and distances that the user gives.
 
 Each finds the `nearest` k rows, or the rows `within` one radius a query, nearest first.
 """
@@ -13,14 +13,24 @@ from sklearn.metrics import DistanceMetric, pairwise_distances
 from sklearn.neighbors import VALID_METRICS
 
 from nearkin.metrics import Role
+from nearkin.runtime.blas import one_blas_thread
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.threads import run_chunks
 from nearkin.search import Index, Matches, Neighbors
 from nearkin.sklearn import matches
 from nearkin.sklearn.translations import Translation, translate, unchanged
 
-BLOCK_DISTANCES = 1 << 20
+BLOCK_DISTANCES = 1 << 18
 RADIUS_SLACK = 1 + 1e-12  # Covers the rounding in a change of units.
+
+# From the number of columns: in all, that are set in both rows, only in the query, and only in the row.
+BY_COUNTS: dict[str, Callable[[int, Any, Any, Any], np.ndarray]] = {
+    "russellrao": lambda n, both, query, row: (n - both) / n,
+    "sokalsneath": lambda n, both, query, row: (query + row) / (both / 2 + query + row),
+    "yule": lambda n, both, query, row: (
+        2 * query * row / np.maximum(both * (n - both - query - row) + query * row, 1)
+    ),
+}
 
 
 class Measured:
@@ -51,8 +61,8 @@ class Measured:
             metric = DistanceMetric.get_metric(metric, **options)
         if isinstance(metric, DistanceMetric):
             return metric.pairwise(queries, self.rows)
-        if metric == "yule":
-            return pairwise_distances(queries != 0, self.rows != 0, metric, **options)
+        if callable(metric) and self.rows.dtype == np.float64:
+            queries = queries.astype(np.float64, copy=False)
         return pairwise_distances(queries, self.rows, metric, **options)
 
     def _picked(
@@ -68,12 +78,29 @@ class Measured:
                 found = Matches(distances.ravel(), rows.ravel(), k * np.arange(len(block) + 1))
             parts[start] = found
 
-        is_users_code = (
-            not isinstance(self.metric, str) or self.metric == "pyfunc"
-        )  # It may not expect threads.
+        # A user's function may not expect threads.
+        is_users_code = not isinstance(self.metric, str) or self.metric == "pyfunc"
         step = max(16, BLOCK_DISTANCES // self.rows.shape[0])
-        run_chunks(search, queries.shape[0], step, 1 if is_users_code else n_jobs, "Searching")
+        with one_blas_thread():
+            run_chunks(search, queries.shape[0], step, 1 if is_users_code else n_jobs, "Searching")
         return matches.joined([parts[start] for start in sorted(parts)])
+
+
+class Counted(Measured):
+    """For metrics over bits that follow from the bits in common, which one matrix product counts."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.bits = (self.rows != 0).astype(np.float32 if self.rows.shape[1] <= 2**24 else np.float64)
+        self.sizes = self.bits.sum(axis=1)
+
+    def distances(self, queries: Any) -> np.ndarray:
+        bits = (queries != 0).astype(self.bits.dtype)
+        both = (bits @ self.bits.T).astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            return BY_COUNTS[self.metric](
+                bits.shape[1], both, bits.sum(axis=1)[:, None] - both, self.sizes - both
+            )
 
 
 class Indexed(Measured):
@@ -138,6 +165,8 @@ def searcher_for(rows: Any, metric: Any, options: dict[str, Any], n_jobs: int | 
     arguments = rows, metric, options, n_jobs
     if metric == "precomputed":
         return Precomputed(*arguments)
+    if isinstance(metric, str) and metric in BY_COUNTS and not options:
+        return Counted(*arguments)
     with suppress(ValueError):
         if translation := translate(metric, options, rows):
             return Indexed(translation, *arguments)

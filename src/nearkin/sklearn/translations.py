@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.metrics import Metric, make_metric
+from nearkin.metrics.distances.gappy import GappyEuclidean
 from nearkin.metrics.distances.haversine import EARTH_RADIUS
 from nearkin.metrics.distances.mahalanobis import Mahalanobis
 
@@ -56,8 +57,12 @@ def translate(name: Any, options: dict[str, Any], rows: Any) -> Translation | No
             return _mahalanobis(given["VI"] if "VI" in given else np.linalg.inv(given["V"]), rows)
         case "cosine", []:
             return _cosine(rows)
-        case "correlation", []:
-            return Translation(make_metric("correlation"))
+        case "correlation" | "braycurtis" | "canberra", []:
+            return Translation(make_metric(name))
+        case "nan_euclidean", []:
+            return Translation(GappyEuclidean(columns), reported=lambda d: np.where(d < np.inf, d, np.nan))
+        case "dice", []:
+            return Translation(make_metric("braycurtis"), _bits)
         case "haversine", []:
             return _in_units(
                 make_metric("haversine"), EARTH_RADIUS, lambda X: np.degrees(X, dtype=np.float64)
