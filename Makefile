@@ -1,13 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oldest test-generic docs dist lint bench
 
 demo: .venv/.has-test
 	$(BIN)/python examples/demo.py
 
 test: .venv/.has-test
-	$(BIN)/pytest
+	$(BIN)/pytest $(ARGS)
+
+# Each dependency at the lowest version that pyproject.toml allows, in an environment of its own.
+test-oldest: .venv/.has-release
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct --editable ".[test]"
+	build/oldest/bin/pytest $(ARGS)
+
+# Kernels compiled for a CPU with no vector instructions beyond the baseline.
+test-generic: .venv/.has-test
+	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/pytest tests/search tests/metrics tests/model_files
+
+docs: .venv/.has-test
+	$(BIN)/python docs/reference.py
+	$(BIN)/python examples/picture.py
+
+dist: .venv/.has-release
+	$(BIN)/uv build
 
 lint: .venv/.has-lint
 	$(BIN)/ruff check .
