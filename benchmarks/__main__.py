@@ -18,6 +18,7 @@ from benchmarks import (
     recommend_untuned,
     scaling,
     search,
+    search_untuned,
     serving,
 )
 from benchmarks.harness import HEADER, Unavailable, run_case
@@ -25,6 +26,7 @@ from benchmarks.harness import HEADER, Unavailable, run_case
 CASES = [
     *search.CASES,
     *scaling.CASES,
+    *search_untuned.CASES,
     *predict.CASES,
     *reading.CASES,
     *drop_in.CASES,

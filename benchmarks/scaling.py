@@ -121,7 +121,7 @@ def _query_seconds(index, queries):
 def print_mapped():
     """Memory is the process's own, apart from the file's pages, at its peak: sampled from another thread."""
     print_row(
-        "Rows x 50, float64", "File, MB", "Limit, MB", "Peak, MB", "Build and search, s", "One query, s"
+        "Rows x 50", "File, MB", "Limit, MB", "Peak, MB", "With 200 queries, s", "One query, s"
     )
     print("|---|--:|--:|--:|--:|--:|")
     queries = np.random.default_rng(1).standard_normal((MAPPED_QUERIES, MAPPED_COLUMNS))

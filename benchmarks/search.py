@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks import inputs, searchers
 from benchmarks.harness import OURS, Case
-from benchmarks.searchers import EARTH_RADIUS, K
+from benchmarks.searchers import EARTH_RADIUS
 
 CHECKED_QUERIES = 40
 ONE_BY_ONE = 100
@@ -36,15 +36,16 @@ def true_distances(rows, queries, metric, **options):
     return table * rows.shape[1] if metric == "hamming" else table
 
 
-def check_distances(data, answers, metric, **options):
+def check_distances(data, answers, metric, peers_error=0.0, **options):
     """Ours must be the true distances, and each peer's the same as ours but for its float32 rounding."""
     ours = answers[OURS]
-    step = -(-len(ours) // CHECKED_QUERIES)
-    truth = np.sort(np.partition(true_distances(data[0], data[1][::step], metric, **options), K)[:, :K])
+    step, k = -(-len(ours) // CHECKED_QUERIES), ours.shape[1]
+    truth = np.sort(np.partition(true_distances(data[0], data[1][::step], metric, **options), k)[:, :k])
     np.testing.assert_allclose(ours[::step], truth, rtol=1e-9, atol=1e-12, err_msg=OURS)
     for name, answer in answers.items():
         if answer is not None:
-            np.testing.assert_allclose(answer, ours, rtol=1e-3, atol=0.02 * ours.mean(), err_msg=name)
+            tolerance = 0.02 * ours.mean() + peers_error
+            np.testing.assert_allclose(answer.reshape(ours.shape), ours, rtol=1e-3, atol=tolerance, err_msg=name)
 
 
 def check_counts(data, answers):

@@ -10,10 +10,10 @@ THREADS = os.cpu_count()
 EARTH_RADIUS = 6371.0088
 
 
-def nearkin(data, metric="euclidean", **options):
+def nearkin(data, metric="euclidean", k=K, **options):
     from nearkin import Index
 
-    return lambda: Index(data[0], metric, **options).search(data[1], K).distances
+    return lambda: Index(data[0], metric, **options).search(data[1], k).distances
 
 
 def nearkin_one_by_one(data):
@@ -29,11 +29,15 @@ def nearkin_within(data, radius):
     return lambda: Index(data[0]).within(data[1], radius).counts
 
 
+def _floats(rows):
+    return rows if rows.dtype.kind == "f" else rows.astype(float)
+
+
 def _unit_rows(rows):
     return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
 
 
-def faiss(data, metric="euclidean", p=0.0):
+def faiss(data, metric="euclidean", k=K):
     import faiss
 
     kind = {
@@ -50,9 +54,8 @@ def faiss(data, metric="euclidean", p=0.0):
         if metric == "cosine":
             faiss.normalize_L2(rows)
             faiss.normalize_L2(queries)
-        found = faiss.knn(queries, rows, K, kind)[
-            0
-        ]  # Searches the rows where they lie, with no index to fill.
+        # This searches the rows where they lie, with no index to fill.
+        found = faiss.knn(queries, rows, k, kind)[0]
         return np.sqrt(found) if metric == "euclidean" else 1 - found if metric == "cosine" else found
 
     return search
@@ -81,13 +84,13 @@ def faiss_bits(data, metric="hamming"):
     return search
 
 
-def intelex(data, metric="euclidean"):
+def intelex(data, metric="euclidean", k=K):
     from sklearnex.neighbors import NearestNeighbors
 
     def search():
         # Cosine by way of unit rows is faster here than its own cosine.
         rows, queries = map(_unit_rows, data) if metric == "cosine" else data
-        found = NearestNeighbors(algorithm="brute").fit(rows).kneighbors(queries, K)[0]
+        found = NearestNeighbors(algorithm="brute").fit(rows).kneighbors(queries, k)[0]
         return found**2 / 2 if metric == "cosine" else found
 
     return search
@@ -126,10 +129,10 @@ def scikit_learn_within(data, radius):
     return search
 
 
-def scipy_tree(data):
+def scipy_tree(data, k=K):
     from scipy.spatial import KDTree
 
-    return lambda: KDTree(data[0], balanced_tree=False).query(data[1], K, workers=-1)[0]
+    return lambda: KDTree(data[0], balanced_tree=False).query(data[1], k, workers=-1)[0]
 
 
 def scipy_within(data, radius):
@@ -145,16 +148,16 @@ def scipy_within(data, radius):
     return search
 
 
-def quitefastmst(data):
+def quitefastmst(data, k=K):
     from quitefastmst import knn_euclid
 
-    return lambda: knn_euclid(data[0], K, data[1])[0]
+    return lambda: knn_euclid(_floats(data[0]), k, _floats(data[1]))[0]
 
 
-def pykdtree(data):
+def pykdtree(data, k=K):
     from pykdtree.kdtree import KDTree
 
-    return lambda: KDTree(data[0]).query(data[1], K)[0]
+    return lambda: KDTree(_floats(data[0])).query(_floats(data[1]), k)[0]
 
 
 def nanoflann(data):
