@@ -52,7 +52,9 @@ class Dense(NamedTuple):
 
     def fingerprints(self) -> np.ndarray:
         """A 64-bit hash of each row."""
-        return _scramble(self.values, np.arange(self.values.shape[1])).sum(axis=1)
+        places = np.arange(self.values.shape[1])
+        # Swapped, the bytes in which round floats differ are the low ones, which a product spreads upward.
+        return self.values.view(f"u{self.values.itemsize}").byteswap() @ (_scramble(places, places) | 1)
 
     @method
     def fold(

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.runtime.kernels import helper, kernel
+from nearkin.runtime.kernels import helper, kernel, rare_helper
 from nearkin.runtime.vectors import lane, load, shift_in, splat, store, where
 
 STRETCH = 16  # Entries moved at once.
+PILED_FROM = 256  # Inserting into a longer list in order costs more than sorting a pile.
 VACANT = np.iinfo(np.int64).max
 ALL_ALLOWED = np.empty(0, bool)
 NO_COPIES = np.empty(0, np.int64)
@@ -30,24 +31,34 @@ class Best(NamedTuple):
     filled: np.ndarray  # How many rows each query has taken so far, evicted ones included.
     own_rows: np.ndarray  # The row that each query must not get, or -1.
     k: int
-    appends: bool = False
-    """Instead, rows pile up unsorted before a last place that stays vacant, until `sort_appended`."""
+    piled: int = 0
+    """If not 0, rows pile up unsorted until `sort_piles`, and the last place only holds the limit.
+
+    A full pile is thinned to its best `piled` rows. If that is all its room, the rest are only counted.
+    """
 
     @classmethod
-    def vacant(cls, k: int, radii: Any, own_rows: np.ndarray, appends: bool = False) -> "Best":
-        shape = len(own_rows), k + -k % STRETCH
+    def vacant(cls, k: int, radii: Any, own_rows: np.ndarray, may_overflow: bool = False) -> "Best":
+        """Lists of k rows. With `may_overflow`, one that fills up will be thrown away."""
+        piled = k if may_overflow or k >= PILED_FROM else 0
+        room = 2 * k if piled and not may_overflow else k
+        shape = len(own_rows), room + -room % STRETCH
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
         distances.T[...], rows[...] = radii, VACANT
-        return cls(distances, rows, np.zeros(len(own_rows), np.int64), own_rows, k, appends)
+        return cls(distances, rows, np.zeros(len(own_rows), np.int64), own_rows, room, piled)
+
+    @property
+    def wanted(self) -> int:
+        return self.piled or self.k
 
     def absorb(self, q: int, distances: np.ndarray, rows: np.ndarray) -> None:
         """Offer many rows to one query by sorting, which beats insertion when k is very large."""
-        k = self.k
-        keep = np.flatnonzero((distances <= self.distances[q, k - 1]) & (rows != self.own_rows[q]))
+        k = self.wanted
+        keep = np.flatnonzero((distances <= self.distances[q, self.k - 1]) & (rows != self.own_rows[q]))
         if len(keep) > 2 * k:
             near = distances[keep]
             keep = keep[near <= np.partition(near, k - 1)[k - 1]]
-        held = min(self.filled[q], k)
+        held = min(self.filled[q], self.k)
         distances = np.concatenate([self.distances[q, :held], distances[keep]])
         rows = np.concatenate([self.rows[q, :held], rows[keep]])
         order = np.argsort(distances)
@@ -80,22 +91,60 @@ def offer(best: Any, q: int, source: Any, row: int, distance: float) -> None:
         ):
             return
         if number != best.own_rows[q] and (len(source.allowed) == 0 or source.allowed[row]):
-            if not best.appends:
+            if not best.piled:
                 _insert(best, q, distance, number)
             else:
-                if best.filled[q] < best.k - 1:
-                    best.distances[q, best.filled[q]], best.rows[q, best.filled[q]] = distance, number
-                best.filled[q] += 1
+                count = best.filled[q]
+                if count < best.k - 1:
+                    best.distances[q, count], best.rows[q, count] = distance, number
+                best.filled[q] = count + 1
+                if count + 2 == best.k or (count + 1 == best.piled and limit(best, q) == np.inf):
+                    tighten(best, q)
         row = source.next_copy[row] if len(source.next_copy) else -1
 
 
+@helper
+def tighten(best: Any, q: int) -> None:
+    """Make `limit` the distance of the last row wanted, which in a pile it trails."""
+    if 0 < best.piled < best.k and best.filled[q] >= best.piled:
+        best.filled[q] = _thin(best.distances[q], best.rows[q], best.filled[q], best.piled, best.k - 1)
+
+
+@rare_helper
+def _thin(distances: np.ndarray, rows: np.ndarray, count: int, wanted: int, last: int) -> int:
+    """Quickselect: bring the best rows to the front, and copy the worst of them to the last place."""
+    low, high, seed = 0, count, 12345
+    while high - low > 1:
+        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+        at = low + (seed * (high - low) >> 31)
+        pivot, pivot_row = distances[at], rows[at]
+        distances[at], rows[at] = distances[high - 1], rows[high - 1]
+        end = low
+        for i in range(low, high - 1):  # No branch, as it could not be predicted.
+            distance, row, to = distances[np.uint64(i)], rows[np.uint64(i)], np.uint64(end)
+            distances[np.uint64(i)], rows[np.uint64(i)] = distances[to], rows[to]
+            distances[to], rows[to] = distance, row
+            end += _is_later(pivot, pivot_row, distance, row)
+        distances[high - 1], rows[high - 1] = distances[end], rows[end]
+        distances[end], rows[end] = pivot, pivot_row
+        low, high = (end + 1, high) if end < wanted - 1 else (end if end == wanted - 1 else low, end)
+    distances[last], rows[last] = distances[wanted - 1], rows[wanted - 1]
+    return wanted
+
+
+def sort_piles(best: Best) -> None:
+    if best.piled:
+        _sort_piles(best, np.empty(best.k + 1), *np.empty((2, best.k + 1), np.int64))
+
+
 @kernel
-def sort_appended(best: Any, distances: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> None:
-    """Order the lists that did not overflow. The other arguments are working room, k + 1 long.
+def _sort_piles(best: Any, distances: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> None:
+    """Order the piles that did not overflow. The other arguments are working room, k + 1 long.
 
     Dealt into buckets by distance first, the rows come nearly in order, so inserting moves few others.
     """
     for q in range(len(best.rows)):
+        tighten(best, q)
         count = best.filled[q]
         if count >= best.k:
             continue
@@ -113,6 +162,7 @@ def sort_appended(best: Any, distances: np.ndarray, rows: np.ndarray, starts: np
             bucket = _bucket(best.distances[q, i], low, scale)
             distances[starts[bucket]], rows[starts[bucket]] = best.distances[q, i], best.rows[q, i]
             starts[bucket] += 1
+        for i in range(min(count + STRETCH, best.rows.shape[1])):
             best.distances[q, i], best.rows[q, i] = limit(best, q), VACANT
         best.filled[q] = 0
         for i in range(count):

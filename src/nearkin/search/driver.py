@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.metrics.points import offsets_of
 from nearkin.runtime.threads import checkpoint, run_chunks, thread_count
-from nearkin.search.best import VACANT, Best, sort_appended
+from nearkin.search.best import VACANT, Best, sort_piles
 from nearkin.search.finders.base import Part
 from nearkin.search.job import Job, Plan
 from nearkin.search.results import Matches, Neighbors
@@ -109,8 +109,7 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
             for call in range(calls):
                 checkpoint()
                 finder.fill(queries, best, source, Part(share.number * calls + call, share.parts * calls))
-        if job.appends:
-            sort_appended(best, np.empty(job.k + 1), *np.empty((2, job.k + 1), np.int64))
+        sort_piles(best)
         return best
 
     if (

@@ -136,7 +136,7 @@ def grid_screens(rule: Any, points: Dense) -> list[Screen]:
     def learn(box: int, sample: Dense, cost: SearchCost) -> GridCoder:
         return GridCoder(rule, order, box, sample)
 
-    row_cost, fixed_cost = 8 + 0.5 * columns, 1e5 + 3e3 * columns
+    row_cost, fixed_cost = 8 + 0.5 * columns, 1e5 + 3 * min(points.n_rows, 512) * columns
     plain = Screen("screen", partial(learn, WIDE_BOX), even(columns), row_cost, fixed_cost, has_means=True)
     narrow = plain._replace(name="bytes", learn=partial(learn, BYTE_BOX), byte_codes=True)
     return [plain, narrow, *(component_screens(plain) if order == 2 else [])]

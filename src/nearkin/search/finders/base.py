@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.metrics import Metric, Points
 from nearkin.metrics.bounds import Codes
-from nearkin.search.best import STRETCH, Best, Source
+from nearkin.search.best import PILED_FROM, STRETCH, Best, Source
 
 
 class Rows(NamedTuple):
@@ -106,4 +106,4 @@ def improvements(k: int, n_rows: int) -> float:
 
 
 def insertion_cost(k: int) -> float:
-    return 12 + 0.9 * k / STRETCH
+    return 12 + 0.9 * k / STRETCH if k < PILED_FROM else 25

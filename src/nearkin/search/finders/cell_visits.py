@@ -25,7 +25,7 @@ from nearkin.runtime.vectors import (
     where,
     widen,
 )
-from nearkin.search.best import limit
+from nearkin.search.best import limit, tighten
 from nearkin.search.finders.cell_build import Grouping
 from nearkin.search.finders.sweep import (
     OPENING_QUERIES,
@@ -124,6 +124,7 @@ def visit_cells(
         for q in range(len(above)):
             above[q], up_to[q] = FINITE, HOME
         for q in range(n_queries):
+            tighten(best, q)
             above[q] = _edge(bounds, q, tier - 1)
             up_to[q] = min(_edge(bounds, q, tier), _wanted(rule, coded, codes, best, q, reach))
         for cell in range(len(starts) - 1):

@@ -137,14 +137,14 @@ class Cells(Finder):
     def fill(self, queries: Points, best: Best, source: Source, part: Part) -> None:
         blocks, measured = self._visit(self.grouping, queries, best, source)
         count = queries.n_rows
-        done = self._cost(best.k, self.width, blocks * BLOCK_ROWS / count, measured / count)
-        self.observe(count * self._forecast(best.k), count * done)
+        done = self._cost(best.wanted, self.width, blocks * BLOCK_ROWS / count, measured / count)
+        self.observe(count * self._forecast(best.wanted), count * done)
 
     def _visit(self, grouping: Grouping, queries: Points, best: Best, source: Source) -> tuple[int, int]:
         coder, coded = self.learned[0], grouping.coded
         plain = self._codes or coder.encode(queries, np.arange(queries.n_rows))
         codes = as_query_codes(coder, plain)
-        bounds = Bounds.of(grouping, codes, min(3 + 2 * best.k * self.n_cells // self.n_rows, 32))
+        bounds = Bounds.of(grouping, codes, min(3 + 2 * best.wanted * self.n_cells // self.n_rows, 32))
         if self.stop.alignment < 1:
             codes = as_query_codes(coder, aligned(plain, self.stop.alignment))
         party = Party.of(np.empty_like(codes.values), np.empty_like(codes.sizes))

@@ -8,7 +8,7 @@ from nearkin.metrics import Points
 from nearkin.metrics.bounds import Coder, Screen, SearchCost
 from nearkin.runtime.kernels import kernel
 from nearkin.runtime.tiles import BLOCK_ROWS, GROUP, Dot, Tile
-from nearkin.search.best import Best, Source
+from nearkin.search.best import Best, Source, sort_piles
 from nearkin.search.coded import CodedRows, code_rows
 from nearkin.search.finders.base import Finder, Part, Rows, improvements, insertion_cost
 from nearkin.search.finders.sweep import (
@@ -23,7 +23,7 @@ from nearkin.search.finders.sweep import (
 SAMPLE_ROWS = 2048
 CACHED_BYTES = 4 << 20  # Codes larger than this come from memory, once for each batch.
 GUESS_FROM, GUESS_SHARE = 32, 24
-OPENING_WIDTH = 48  # Narrower rows are too cheap to measure to repay compiling another kernel.
+OPENING_WIDTH, BRIEF_ROWS, BRIEF_QUERIES = 48, 20_000, 256
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -65,11 +65,14 @@ class Scan(Finder):
 
     def _forecast(self, k: int, excess: float = 1.0) -> float:
         """The rows measured, if the bound lets `excess` through for each that enters the list."""
-        return min(self._entries(k) * excess + BLOCK_ROWS, self.n_rows)
+        first_block = 0 if self._opens(k, self.batch) else BLOCK_ROWS
+        return min(self._entries(k) * excess + first_block, self.n_rows)
 
     def _entries(self, k: int) -> float:
         """The rows that enter a list, for however short a time."""
-        return 1.5 * k if self._guesses(k) else improvements(k, self.n_rows)
+        if self._guesses(k):
+            return 1.5 * k
+        return improvements(k, max(self.n_rows * k // OPENING_ROWS, k) if self._opens(k, self.batch) else self.n_rows)
 
     def _guesses(self, k: int) -> bool:
         return GUESS_FROM <= k <= self.n_rows / 8 and self.n_rows >= GUESS_SHARE * BLOCK_ROWS
@@ -96,11 +99,12 @@ class Scan(Finder):
         expected = k * (blocks // GUESS_SHARE) / blocks
         best = Best.vacant(int(expected + 2.5 * expected**0.5 + 2), np.inf, own_rows)
         self._sweep(queries.as_queries(), best, source, Part(0, GUESS_SHARE))
-        return best.distances[:, best.k - 1]
+        sort_piles(best)
+        return best.distances[:, best.wanted - 1]
 
     def fill(self, queries: Points, best: Best, source: Source, part: Part) -> None:
         measured = self._sweep(queries, best, source, part)
-        self.observe(queries.n_rows * self._forecast(best.k) / part.parts, measured)
+        self.observe(queries.n_rows * self._forecast(best.wanted) / part.parts, measured)
 
     def _sweep(self, queries: Points, best: Best, source: Source, part: Part) -> int:
         coder, coded = self.built
@@ -109,7 +113,7 @@ class Scan(Finder):
         party = Party.of(codes.values, codes.sizes)
         (first, last), rule, measured = part.of(len(coded.blocks)), self.rows.rule, 0
         opening = min(last, min(OPENING_ROWS, self.n_rows) // BLOCK_ROWS)
-        if first == 0 < opening and count >= OPENING_QUERIES and self._opens(best.k):
+        if first == 0 < opening and count >= OPENING_QUERIES and self._opens(best.k, count):
             scores = np.empty((OPENING_QUERIES, opening * BLOCK_ROWS), np.int32)
             first, measured = (
                 opening,
@@ -117,9 +121,11 @@ class Scan(Finder):
             )
         return measured + _scan(rule, source, coded, first, last, queries, codes, best, party)
 
-    def _opens(self, k: int) -> bool:
-        is_short = k <= BLOCK_ROWS and k < GUESS_FROM
-        return is_short and self.width >= OPENING_WIDTH and isinstance(self.built[0].tile, Dot)
+    def _opens(self, k: int, n_queries: int) -> bool:
+        """Narrow rows are too cheap to measure to repay compiling another kernel, unless little else is done."""
+        is_brief = n_queries >= BRIEF_QUERIES and self.n_rows <= BRIEF_ROWS
+        pays = self.width >= OPENING_WIDTH or is_brief
+        return k <= BLOCK_ROWS and k < GUESS_FROM and pays and isinstance(self.tile, Dot)
 
 
 def _scanning_order(numbers: np.ndarray) -> tuple[np.ndarray, int]:

@@ -8,7 +8,7 @@ from nearkin.metrics.bounds import Coder, Codes
 from nearkin.metrics.rules import SLACK
 from nearkin.runtime.kernels import helper
 from nearkin.runtime.tiles import BLOCK_ROWS, GROUP, passing_rows, store_scores
-from nearkin.runtime.vectors import bits, count_bits, lane, load, lowest_bit, where
+from nearkin.runtime.vectors import bits, count_bits, lane, load, lowest_bit, smallest, where, widen
 from nearkin.search.best import is_barred, limit, offer
 from nearkin.search.coded import HIGHEST_INT32
 
@@ -163,6 +163,8 @@ def lane_minima(scores: np.ndarray) -> Any:
 def _low_score(scores: np.ndarray, k: int) -> Any:
     """A score that k rows reach, and few more: the k-th lowest of the lanes' minima."""
     minima, low = lane_minima(scores), np.int32(HIGHEST_INT32)
+    if k == 1:
+        return np.int32(smallest(widen(minima)))
     for place in range(BLOCK_ROWS):
         if count_bits(bits(minima <= lane(minima, place))) >= k:
             low = min(low, lane(minima, place))

@@ -10,16 +10,18 @@ from nearkin.metrics.points import LANES
 from nearkin.metrics.rules import SLACK
 from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.threads import run_chunks
-from nearkin.runtime.vectors import bits, load, lowest_bit, maximum, minimum, smallest, splat, store, where
-from nearkin.search.best import Best, Source, limit, offer
+from nearkin.runtime.vectors import bits, count_bits, load, lowest_bit, maximum, minimum, smallest, splat, store, where
+from nearkin.search.best import Best, Source, limit, offer, tighten
 from nearkin.search.finders.base import Finder, Ordering, Part, Rows, insertion_cost
 from nearkin.search.finders.tree_build import WIDTH, KDTree, Splits, build_tree
 
 MOST_COLUMNS = 32
 FINITE = 1e308  # Bounds stop here, so that inf can mark a child that is done with.
 LANE_NUMBERS = np.arange(WIDTH)
+LANE_BITS = 1 << LANE_NUMBERS
 WIDTH_BITS = WIDTH.bit_length() - 1
 SORTING_LEVELS = 16
+GUESS_FROM = 4  # The distance to a nearer neighbour varies too much to guess.
 
 
 class Tree(Finder):
@@ -75,7 +77,7 @@ class Tree(Finder):
         tree = self.built[0]
         bounds = np.empty((len(tree.level_starts) - 1, WIDTH))
         self.observe(
-            queries.n_rows * self._forecast(best.k),
+            queries.n_rows * self._forecast(best.wanted),
             _search(self.rows.rule, source, tree, queries, best, bounds),
         )
 
@@ -124,40 +126,40 @@ def _box_totals(rule: Any, boxes: np.ndarray, node: int, queries: Any, q: int) -
 
 @helper
 def _leaf_totals(rule: Any, leaves: np.ndarray, leaf: int, queries: Any, q: int) -> Any:
+    """Summed in the same order as `Dense.fold`, so that they need not be measured again."""
     columns = leaves.shape[1]
     totals = splat(0.0, WIDTH)
-    for j in range(columns):
-        value = splat(queries.values[q, j] * rule.scale(queries, q), WIDTH)
-        totals = rule.merge(
-            totals, rule.term(load(leaves, (leaf * columns + j) * WIDTH, WIDTH), value, rule.weights[j])
-        )
+    for first in range(min(columns, LANES)):
+        partial = _leaf_terms(rule, leaves, leaf, first, queries, q)
+        for j in range(first + LANES, columns, LANES):
+            partial = rule.merge(partial, _leaf_terms(rule, leaves, leaf, j, queries, q))
+        totals = rule.merge(totals, partial)
     return totals
 
 
 @helper
+def _leaf_terms(rule: Any, leaves: np.ndarray, leaf: int, j: int, queries: Any, q: int) -> Any:
+    value = splat(queries.values[q, j] * rule.scale(queries, q), WIDTH)
+    return rule.term(load(leaves, (leaf * leaves.shape[1] + j) * WIDTH, WIDTH), value, rule.weights[j])
+
+
+@helper
 def _offer_leaf(
-    rule: Any,
-    source: Any,
-    tree: Any,
-    leaf: int,
-    mask: int,
-    totals: np.ndarray,
-    queries: Any,
-    q: int,
-    best: Any,
-) -> None:
+    rule: Any, source: Any, tree: Any, leaf: int, mask: int, totals: np.ndarray, queries: Any, q: int, best: Any
+) -> None:  # fmt: skip
+    """Where only a few of the marked rows can stay, the nearest go first and rule out the rest."""
     mask &= ~(-1 << min(len(tree.numbers) - leaf * WIDTH, WIDTH))
+    is_crowded, line = count_bits(mask) > 2 * best.k, load(totals, 0, WIDTH)
     while mask:
         place = lowest_bit(mask)
-        mask &= mask - 1
+        if is_crowded:
+            marked = where((load(LANE_BITS, 0, WIDTH) & mask) != 0, line, np.inf)
+            place = lowest_bit(mask & bits(marked == smallest(marked)))
+        mask ^= 1 << place
         row = tree.numbers[np.uint64(leaf * WIDTH + place)]
-        if (
-            tree.leaves.shape[1] <= LANES
-        ):  # Then these totals were summed in the same order as everywhere else.
-            distance = rule.complete(totals[np.uint64(place)], source.points, row, queries, q)
-        else:
-            distance = rule.distance(source.points, row, queries, q, np.inf)
-        offer(best, q, source, row, distance)
+        offer(best, q, source, row, rule.complete(totals[np.uint64(place)], source.points, row, queries, q))
+        if is_crowded:
+            mask &= bits(line <= rule.cutoff(limit(best, q)))
 
 
 @helper
@@ -181,17 +183,8 @@ def _search_shell(
         if level == depth:
             totals = _leaf_totals(rule, tree.leaves, node, queries, q)
             store(bounds, depth * WIDTH, totals)
-            _offer_leaf(
-                rule,
-                source,
-                tree,
-                node,
-                bits((totals > inner) & (totals <= cutoff)),
-                bounds[depth],
-                queries,
-                q,
-                best,
-            )
+            mask = bits((totals > inner) & (totals <= cutoff))
+            _offer_leaf(rule, source, tree, node, mask, bounds[depth], queries, q, best)
             cutoff = minimum(rule.cutoff(limit(best, q)), outer)
             level, node = level - 1, node >> WIDTH_BITS
         else:
@@ -222,9 +215,11 @@ def _search(rule: Any, source: Any, tree: Any, queries: Any, best: Any, bounds: 
         inner, outer = -1.0, guess
         while True:
             visits += _search_shell(rule, source, tree, queries, q, best, inner, outer, bounds)
+            tighten(best, q)
             needed = rule.cutoff(limit(best, q))
             if needed <= outer:
                 break
             inner, outer = outer, 2 * outer if inner < 0 else np.inf
-        guess = minimum(maximum(0.97 * guess, needed), 3 * needed)
+        if best.k >= GUESS_FROM:
+            guess = minimum(maximum(0.97 * guess, needed), 3 * needed)
     return visits
