@@ -120,9 +120,7 @@ def _query_seconds(index, queries):
 
 def print_mapped():
     """Memory is the process's own, apart from the file's pages, at its peak: sampled from another thread."""
-    print_row(
-        "Rows x 50", "File, MB", "Limit, MB", "Peak, MB", "With 200 queries, s", "One query, s"
-    )
+    print_row("Rows x 50", "File, MB", "Limit, MB", "Peak, MB", "With 200 queries, s", "One query, s")
     print("|---|--:|--:|--:|--:|--:|")
     queries = np.random.default_rng(1).standard_normal((MAPPED_QUERIES, MAPPED_COLUMNS))
     for rows in (2_000_000, 20_000_000):

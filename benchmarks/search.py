@@ -45,7 +45,9 @@ def check_distances(data, answers, metric, peers_error=0.0, **options):
     for name, answer in answers.items():
         if answer is not None:
             tolerance = 0.02 * ours.mean() + peers_error
-            np.testing.assert_allclose(answer.reshape(ours.shape), ours, rtol=1e-3, atol=tolerance, err_msg=name)
+            np.testing.assert_allclose(
+                answer.reshape(ours.shape), ours, rtol=1e-3, atol=tolerance, err_msg=name
+            )
 
 
 def check_counts(data, answers):

@@ -13,7 +13,9 @@ MAKERS = {
     "float32": lambda rng, shape: rng.standard_normal(shape, np.float32),
     "integers": lambda rng, shape: rng.poisson(3, shape),
     "skewed": lambda rng, shape: rng.lognormal(0, 2, shape) * np.geomspace(1, 100, shape[1]),
-    "outliers": lambda rng, shape: rng.normal(size=shape) * np.where(rng.random((shape[0], 1)) < 0.02, 1e3, 1),
+    "outliers": lambda rng, shape: (
+        rng.normal(size=shape) * np.where(rng.random((shape[0], 1)) < 0.02, 1e3, 1)
+    ),
     "duplicates": lambda rng, shape: rng.normal(size=(500, shape[1]))[rng.zipf(1.3, shape[0]) % 500],
     "low rank": lambda rng, shape: np.tanh(rng.normal(size=(shape[0], 6)) @ rng.normal(size=(6, shape[1]))),
 }

@@ -90,9 +90,8 @@ def test_an_unscored_item_comes_before_a_disliked_one_however_rare():
     assert lists["score"][0] == 0 > lists["score"][1]
 
 
-@pytest.mark.parametrize(("k", "share"), [(200, 0.3), (201, 0.002), (700, 0.05)])
-def test_long_lists_are_exact_among_ties_and_scores_of_every_size(k, share, monkeypatch):
-    monkeypatch.setattr(products, "PILE_SHARE", 3)
+@pytest.mark.parametrize(("k", "share"), [(200, 0.3), (256, 0.3), (257, 0.002), (700, 0.05)])
+def test_long_lists_are_exact_among_ties_and_scores_of_every_size(k, share):
     rng, eye = np.random.default_rng(k), np.arange(40)
     dense = rng.choice([-1, 1, 3, 3.001], (40, 1500)) * 2.0 ** rng.integers(-30, 3, (40, 1500))
     dense = (dense * (rng.random(dense.shape) < share * rng.uniform(0, 3, (40, 1)))).astype(np.float32)

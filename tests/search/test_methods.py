@@ -135,3 +135,16 @@ def test_measuring_the_lowest_scores_first_changes_nothing(metric, kind):
             assert_same(screened.search(queries, k, where=where), expected.search(queries, k, where=where))
         if n < 100:
             assert_same(screened.search(k=3), expected.search(k=3))
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties", "duplicates", "sorted", "outliers"])
+@pytest.mark.parametrize("method", ["exhaustive", "sort", "screen", "cells", "tree"])
+def test_long_lists_are_piled_up_without_losing_their_order(kind, method):
+    data = NUMBERS[kind](R(8), 5040, 4)
+    rows, queries = data[40:], data[:40]
+    index, table = Index(rows[:4000], method=method), pairwise(queries, rows)
+    index.add(rows[4000:])
+    for k, some in ((256, slice(None)), (601, slice(None)), (601, slice(2)), (4999, slice(5))):
+        found = index.search(queries[some], k)
+        assert_array_equal(found.rows, table[some].argsort(kind="stable")[:, :k])
+        assert_array_equal(found.distances, np.sort(table[some])[:, :k])

@@ -7,17 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.recommend.sparse import Rows
-from nearkin.runtime.kernels import helper, kernel, rare_helper
+from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.threads import each
 from nearkin.runtime.vectors import bits, lane, load, lowest_bit, prefetch, splat, store
-from nearkin.search.best import ALL_ALLOWED, NO_COPIES, VACANT, Best, Source, limit, offer
+from nearkin.search.best import ALL_ALLOWED, NO_COPIES, VACANT, Best, Source, limit, offer, sort_piles
 
 LANES = 16
 CHUNK_STEPS = 8_000_000  # Inner steps in one call of a kernel: about a hundredth of a second.
 AHEAD = 4  # Rows are fetched this many turns before their use.
-LONG_LIST = 200  # From here, inserting each candidate in its place costs more than piling them up first.
-PILE_SHARE = 32  # A pile holds this many times its list. With more candidates, few reach the list anyway.
-BUCKETS, BUCKET_SHIFT = 2048, 45  # Of a float64's bits: 128 buckets to each halving of the score.
 TINY = float(np.finfo(np.float32).tiny)
 EVERYONE = Source(0, 0, ALL_ALLOWED, NO_COPIES)
 
@@ -52,9 +49,12 @@ def no_lists(k: int, own: np.ndarray) -> Best:
     return Best.vacant(k, -TINY, own)
 
 
-def as_rows(best: Best, width: int) -> Rows:
-    found = best.rows[:, : best.k] != VACANT
-    return Rows.of(found.sum(1), best.rows[:, : best.k][found], -best.distances[:, : best.k][found], width)
+def as_rows(best: Best, width: int, most: np.ndarray | None = None) -> Rows:
+    """The lists, or the first `most` entries of each."""
+    sort_piles(best)
+    rows, scores = best.rows[:, : best.wanted], -best.distances[:, : best.wanted]
+    found = (rows != VACANT) & (True if most is None else np.arange(best.wanted) < most[:, None])
+    return Rows.of(found.sum(1), rows[found], scores[found], width)
 
 
 class Scaling(NamedTuple):
@@ -77,22 +77,6 @@ class Scaling(NamedTuple):
 
 
 UNSCALED = Scaling(np.empty((3, 0), np.float32), np.empty((3, 0), np.float32), np.float32(0))
-
-
-class _Pile(NamedTuple):
-    """One row's candidates in the order found, and the room to sort them roughly."""
-
-    found: Best
-    patterns: np.ndarray  # The bits of the negated scores, which grow with the score.
-    ends: np.ndarray
-    order: np.ndarray
-
-    @classmethod
-    def empty(cls, room: int) -> "_Pile":
-        found = Best.vacant(room + 1, -TINY, np.full(1, -1), appends=True)
-        return cls(
-            found, found.distances[0].view(np.int64), np.empty(BUCKETS, np.int32), np.empty(room, np.int32)
-        )
 
 
 def best_products(
@@ -118,8 +102,7 @@ def best_products(
 
     def work(start: int, stop: int) -> Rows:
         best, sums = no_lists(k, own[start:stop]), np.zeros(right.width + LANES, np.float32)
-        pile = _Pile.empty(min(PILE_SHARE * k, right.width) if k >= LONG_LIST else 0)
-        _best_products(left, right, scaling, barred, source, steps, start, sums, pile, best)
+        _best_products(left, right, scaling, barred, source, steps, start, sums, best)
         return as_rows(best, right.width)
 
     sweeps = np.minimum(steps, right.width // 4)
@@ -139,8 +122,7 @@ def unscored_products(
     def work(start: int, stop: int) -> Rows:
         best, sums = Best.vacant(k, np.inf, np.full(stop - start, -1)), np.zeros(right.width, np.float32)
         _unscored_products(left, right, barred, EVERYONE, order, wanted, start, sums, best)
-        best.rows[np.arange(best.rows.shape[1]) >= wanted[start:stop, None]] = VACANT
-        return as_rows(best, len(order))
+        return as_rows(best, len(order), wanted[start:stop])
 
     found = Rows.stacked(run_evenly(work, 2 * steps + 50 * k, n_jobs, "Ranking"))
     return Rows(found.starts, order[found.columns].astype(np.int32), found.values, right.width)
@@ -208,36 +190,6 @@ def _take_block(scaling: Any, row: int, source: Any, block: int, sums: np.ndarra
         hopeful &= hopeful - 1
 
 
-@helper
-def _bucket(top: int, pattern: int) -> int:
-    return min((top - pattern) >> BUCKET_SHIFT, BUCKETS - 1)
-
-
-@rare_helper
-def _pour(pile: Any, source: Any, best: Any, q: int) -> None:
-    """Offer a pile's highest buckets, nearly in order, so that an insertion moves few others. Empties it."""
-    count, top = pile.found.filled[0], pile.patterns[0]
-    pile.found.filled[0] = 0
-    for at in range(count):
-        top = max(top, pile.patterns[at])
-    for bucket in range(BUCKETS):
-        pile.ends[bucket] = 0
-    for at in range(count):
-        pile.ends[_bucket(top, pile.patterns[at])] += 1
-    taken = used = 0
-    while taken < min(count, best.k + 1):  # One of them may be the row's own column.
-        pile.ends[used], taken = taken, taken + pile.ends[used]
-        used += 1
-    for at in range(count):
-        bucket = _bucket(top, pile.patterns[at])
-        if bucket < used:
-            pile.order[pile.ends[bucket]] = at
-            pile.ends[bucket] += 1
-    for rank in range(taken):
-        at = pile.order[rank]
-        offer(best, q, source, pile.found.rows[0, at], pile.found.distances[0, at])
-
-
 @kernel
 def _best_products(
     left: Any,
@@ -248,7 +200,6 @@ def _best_products(
     steps: np.ndarray,
     start: int,
     sums: np.ndarray,
-    pile: Any,
     best: Any,
 ) -> None:
     """Invariant: `sums` is all zero between rows."""
@@ -257,19 +208,15 @@ def _best_products(
         _add_row(left, right, row, sums)
         for at in range(barred.starts[row], barred.starts[row + 1]):
             sums[np.uint32(barred.columns[at])] = 0
-        is_piled = min(steps[row], right.width) <= len(pile.order)
-        into, place = (pile.found, 0) if is_piled else (best, q)
         if steps[row] * 2 * LANES > right.width:
             for block in range(0, right.width, LANES):
-                _take_block(scaling, row, source, block, sums, into, place)
+                _take_block(scaling, row, source, block, sums, best, q)
         else:  # In a wide catalogue, retracing the row's steps beats sweeping every column.
             for at in range(left.starts[row], left.starts[row + 1]):
                 middle = left.columns[at]
                 for entry in range(right.starts[middle], right.starts[middle + 1]):
                     if sums[right.columns[entry]] != 0:
-                        _take_block(scaling, row, source, right.columns[entry] & -LANES, sums, into, place)
-        if pile.found.filled[0]:
-            _pour(pile, source, best, q)
+                        _take_block(scaling, row, source, right.columns[entry] & -LANES, sums, best, q)
 
 
 @kernel

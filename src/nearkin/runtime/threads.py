@@ -6,8 +6,9 @@ under concurrent calls.
 
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Any
@@ -18,6 +19,7 @@ from nearkin.runtime.progress import task
 _pool: ThreadPoolExecutor
 # The failures so far of each job, outermost first, that the running code is a chunk of.
 _failures: ContextVar[tuple[list[BaseException], ...]] = ContextVar("failures", default=())
+_limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
 
 def _new_pool() -> None:
@@ -30,11 +32,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)  # The parent's threads do not exist in the child.
 
 
+@contextmanager
+def thread_limit(n_jobs: int | None) -> Iterator[None]:
+    """Within the block, and the chunks that it starts, work that is given no `n_jobs` takes this one."""
+    token = _limit.set(_limit.get() if n_jobs is None else n_jobs)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
 def thread_count(n_jobs: int | None = None) -> int:
     """The threads to use: `n_jobs`, or else every core that `OMP_NUM_THREADS` allows.
 
     As in scikit-learn, -1 means all of them, -2 all but one, and so on.
     """
+    n_jobs = _limit.get() if n_jobs is None else n_jobs
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for every core.")
     if n_jobs is not None and n_jobs > 0:
@@ -76,6 +89,7 @@ def run_chunks(
     failures: list[BaseException] = []
     watched = (*_failures.get(), failures)
 
+    @thread_limit(_limit.get())
     def drain() -> None:
         token = _failures.set(watched)
         try:

@@ -17,7 +17,7 @@ SHORTEST_CHUNK, LONGEST_CALL = 3e5, 4e7
 CHUNK_ENTRIES = 1 << 17  # Of the queries, and of their neighbours.
 CLAIMED_AT_ONCE = 1 << 21
 FEW_QUERIES = 32
-FIRST_ROOM, APPENDS_FROM = 16, 100
+FIRST_ROOM, OVERFLOWS_FROM = 16, 100
 PILOT_QUERIES = 64
 
 Planner = Callable[[Job], list[Plan]]
@@ -71,7 +71,7 @@ def inside(job: Job, planner: Planner) -> Matches:
                 (waiting[picked][done], best.distances[:, :room][taken], best.rows[:, :room][taken])
             )
 
-        _run(job.take(waiting)._replace(k=room, appends=APPENDS_FROM <= room < job.k), planner, keep)
+        _run(job.take(waiting)._replace(k=room, may_overflow=OVERFLOWS_FROM <= room < job.k), planner, keep)
         return waiting[counts[waiting] < 0]
 
     is_pilot = np.arange(count) % (count // PILOT_QUERIES + 1) == 0
@@ -102,7 +102,7 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
     def fill(chunk: Job, share: Part, plans: list[Plan] = plans) -> Best:
         queries, best = (
             chunk.queries.as_queries(),
-            Best.vacant(job.k, chunk.radii, chunk.own_rows, job.appends),
+            Best.vacant(job.k, chunk.radii, chunk.own_rows, job.may_overflow),
         )
         for (finder, source), cost in zip(plans, costs, strict=True):
             calls = math.ceil(cost * queries.n_rows / share.parts / LONGEST_CALL) if finder.divisible else 1
@@ -115,7 +115,7 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
     if (
         count < FEW_QUERIES
         and threads > 1
-        and not job.appends
+        and not job.may_overflow
         and all(plan.finder.divisible for plan in plans)
     ):
         sink(slice(None), _fill_by_rows(job, threads, fill))
@@ -136,7 +136,7 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
 
 def _fill_from_guess(job: Job, plan: Plan, fill: Callable[[Job, Part], Best]) -> Best:
     """A guessed radius keeps out rows that would be pushed out again. Where it falls short, start over."""
-    is_open = not job.appends and np.isinf(job.radii).all()
+    is_open = not job.may_overflow and np.isinf(job.radii).all()
     guesses = plan.finder.likely_radii(job.queries, job.k, job.own_rows, plan.source) if is_open else None
     if guesses is None:
         return fill(job, Part())

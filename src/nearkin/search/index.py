@@ -199,7 +199,7 @@ class Index:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index to a file that `nearkin.load` opens. Removed rows are not written."""
-        write_model(path, "Index", self.to_state())
+        write_model(path, "Index", self.to_state(), self)
 
     def to_state(self) -> State:
         held = self._held

@@ -18,7 +18,7 @@ class Job(NamedTuple):
     own_rows: np.ndarray  # One a query: the row that it must not get, or -1.
     n_jobs: int | None
     method: str = "auto"
-    appends: bool = False  # Whether lists that overflow are thrown away, so that none need be kept in order.
+    may_overflow: bool = False  # Whether full lists are thrown away, so that none need be kept in order.
     recall: float = 1.0
 
     def take(self, picked: Any) -> "Job":

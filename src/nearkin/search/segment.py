@@ -64,7 +64,7 @@ class Segment:
         itself by now is built even for a single query.
         """
         count = job.queries.n_rows
-        k = min(job.k, 100) if job.appends else job.k  # Long lists cost no more when they are appended to.
+        k = min(job.k, 100) if job.may_overflow else job.k  # Long lists cost no more then.
         self._queries_seen += count
 
         def cost(finder: Finder) -> float:
@@ -97,7 +97,7 @@ class Segment:
                 return finder, NO_COPIES if finder in self._plain else next_copy
             tried.add(finder)
             trial = job.take(np.arange(TRIAL_QUERIES) * (count // TRIAL_QUERIES))
-            best = Best.vacant(job.k, trial.radii, trial.own_rows, trial.appends)
+            best = Best.vacant(job.k, trial.radii, trial.own_rows, trial.may_overflow)
             source = Source(self.points, self.first_row, ALL_ALLOWED, next_copy)
             finder.fill(trial.queries.as_queries(), best, source, Part())
 

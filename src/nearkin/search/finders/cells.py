@@ -77,7 +77,10 @@ class Cells(Finder):
     def _cost(self, k: int, width: int, swept: float, measured: float) -> float:
         encoding = 600 + self.screen.row_cost * min(width / self.screen.width, 2)
         locating = 1.5 * self.n_cells + sweeping_cost(self.n_cells, width, self.tile)
-        finding = 1.1 * sweeping_cost(swept, width, self.tile) + measuring_cost(self.rows, measured) / 2
+        scattering = 0.5 + min(swept / self.n_rows, 1)  # Rows from a few cells stay in the cache.
+        finding = 1.1 * sweeping_cost(swept, width, self.tile) + scattering * measuring_cost(
+            self.rows, measured
+        )
         return encoding + locating + finding + ENTRIES * k * insertion_cost(k)
 
     def survey(self, n_jobs: int | None) -> None:

@@ -55,24 +55,26 @@ class Scan(Finder):
         usual = 1.3 if self.name == "components" else 1.0
         if self.screen.byte_codes:  # They save memory traffic, which a batch shares anyway, and are blunter.
             usual = 3.0 if n_queries <= 2 * GROUP else 30.0
-        return self._cost(k, n_queries, self.width, self._forecast(k) * (self.surprise or usual))
+        return self._cost(k, n_queries, self.width, self._forecast(k, n_queries) * (self.surprise or usual))
 
     def _cost(self, k: int, n_queries: int, width: int, measured: float) -> float:
         code_bytes = self.n_rows * (width * (1 if self.screen.byte_codes else 2) + 4)
         reading = code_bytes * (0.04 if code_bytes > CACHED_BYTES else 0.01) / min(n_queries, self.batch)
         finding = sweeping_cost(self.n_rows, width, self.tile) + measuring_cost(self.rows, measured)
-        return 100 + reading + finding + self._entries(k) * insertion_cost(k)
+        return 100 + reading + finding + self._entries(k, n_queries) * insertion_cost(k)
 
-    def _forecast(self, k: int, excess: float = 1.0) -> float:
+    def _forecast(self, k: int, n_queries: int, excess: float = 1.0) -> float:
         """The rows measured, if the bound lets `excess` through for each that enters the list."""
-        first_block = 0 if self._opens(k, self.batch) else BLOCK_ROWS
-        return min(self._entries(k) * excess + first_block, self.n_rows)
+        first_block = 0 if self._opens(k, n_queries) else BLOCK_ROWS
+        return min(self._entries(k, n_queries) * excess + first_block, self.n_rows)
 
-    def _entries(self, k: int) -> float:
+    def _entries(self, k: int, n_queries: int) -> float:
         """The rows that enter a list, for however short a time."""
         if self._guesses(k):
             return 1.5 * k
-        return improvements(k, max(self.n_rows * k // OPENING_ROWS, k) if self._opens(k, self.batch) else self.n_rows)
+        if self._opens(k, n_queries):
+            return 1.3 * improvements(k, max(self.n_rows * k // OPENING_ROWS, k))
+        return improvements(k, self.n_rows)
 
     def _guesses(self, k: int) -> bool:
         return GUESS_FROM <= k <= self.n_rows / 8 and self.n_rows >= GUESS_SHARE * BLOCK_ROWS
@@ -82,7 +84,7 @@ class Scan(Finder):
         coder = learn_coder(
             self.rows,
             self.screen,
-            lambda width, excess: self._cost(k, self.batch, width, self._forecast(k, excess)),
+            lambda width, excess: self._cost(k, self.batch, width, self._forecast(k, self.batch, excess)),
         )
         coded = code_rows(coder, self.rows.points, numbers, n_jobs, self.screen.byte_codes)
         self.built = coder, coded._replace(ascending_from=scouts)
@@ -104,7 +106,7 @@ class Scan(Finder):
 
     def fill(self, queries: Points, best: Best, source: Source, part: Part) -> None:
         measured = self._sweep(queries, best, source, part)
-        self.observe(queries.n_rows * self._forecast(best.wanted) / part.parts, measured)
+        self.observe(queries.n_rows * self._forecast(best.wanted, queries.n_rows) / part.parts, measured)
 
     def _sweep(self, queries: Points, best: Best, source: Source, part: Part) -> int:
         coder, coded = self.built
@@ -113,7 +115,7 @@ class Scan(Finder):
         party = Party.of(codes.values, codes.sizes)
         (first, last), rule, measured = part.of(len(coded.blocks)), self.rows.rule, 0
         opening = min(last, min(OPENING_ROWS, self.n_rows) // BLOCK_ROWS)
-        if first == 0 < opening and count >= OPENING_QUERIES and self._opens(best.k, count):
+        if first == 0 < opening and self._opens(best.k, count):
             scores = np.empty((OPENING_QUERIES, opening * BLOCK_ROWS), np.int32)
             first, measured = (
                 opening,
@@ -122,9 +124,9 @@ class Scan(Finder):
         return measured + _scan(rule, source, coded, first, last, queries, codes, best, party)
 
     def _opens(self, k: int, n_queries: int) -> bool:
-        """Narrow rows are too cheap to measure to repay compiling another kernel, unless little else is done."""
+        """Narrow rows are cheap to measure, so only many brief scans repay compiling another kernel."""
         is_brief = n_queries >= BRIEF_QUERIES and self.n_rows <= BRIEF_ROWS
-        pays = self.width >= OPENING_WIDTH or is_brief
+        pays = (self.width >= OPENING_WIDTH and n_queries >= OPENING_QUERIES) or is_brief
         return k <= BLOCK_ROWS and k < GUESS_FROM and pays and isinstance(self.tile, Dot)
 
 

@@ -10,7 +10,18 @@ from nearkin.metrics.points import LANES
 from nearkin.metrics.rules import SLACK
 from nearkin.runtime.kernels import helper, kernel
 from nearkin.runtime.threads import run_chunks
-from nearkin.runtime.vectors import bits, count_bits, load, lowest_bit, maximum, minimum, smallest, splat, store, where
+from nearkin.runtime.vectors import (
+    bits,
+    count_bits,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    store,
+    where,
+)
 from nearkin.search.best import Best, Source, limit, offer, tighten
 from nearkin.search.finders.base import Finder, Ordering, Part, Rows, insertion_cost
 from nearkin.search.finders.tree_build import WIDTH, KDTree, Splits, build_tree
@@ -21,6 +32,7 @@ LANE_NUMBERS = np.arange(WIDTH)
 LANE_BITS = 1 << LANE_NUMBERS
 WIDTH_BITS = WIDTH.bit_length() - 1
 SORTING_LEVELS = 16
+CACHED_VALUES = 1 << 17  # A smaller tree stays in the cache in any order.
 GUESS_FROM = 4  # The distance to a nearer neighbour varies too much to guess.
 
 
@@ -63,7 +75,7 @@ class Tree(Finder):
 
     def ordering(self, queries: Points, n_jobs: int | None) -> Ordering | None:
         """Tree order, in which each query finds most of what it needs in the cache."""
-        if queries.n_rows < self.batch:
+        if queries.n_rows < self.batch or self.n_rows * self.columns < CACHED_VALUES:
             return None
         cells = np.empty(queries.n_rows, np.uint16)
 
@@ -145,7 +157,8 @@ def _leaf_terms(rule: Any, leaves: np.ndarray, leaf: int, j: int, queries: Any, 
 
 @helper
 def _offer_leaf(
-    rule: Any, source: Any, tree: Any, leaf: int, mask: int, totals: np.ndarray, queries: Any, q: int, best: Any
+    rule: Any, source: Any, tree: Any, leaf: int, mask: int, totals: np.ndarray, queries: Any, q: int,
+    best: Any,
 ) -> None:  # fmt: skip
     """Where only a few of the marked rows can stay, the nearest go first and rule out the rest."""
     mask &= ~(-1 << min(len(tree.numbers) - leaf * WIDTH, WIDTH))
