@@ -142,19 +142,12 @@ class Outputs:
 
 
 def assigned(model: Any, path: Path, reading: Reading) -> "pl.DataFrame":
-    """A file's table, with the cluster that a saved model gives each row."""
+    """A list of strings or a matrix of distances, with the cluster that a saved model gives each row."""
     import numpy as np
     import polars as pl
 
-    from nearkin.tables import Conventions
-
     rows = read_rows(path, reading, model.metric)
-    if model.subjects_.is_table:
-        X = model.schema_.read(rows, conventions=Conventions(reading.decimal, reading.day_first))
-    elif model.metric == "precomputed":
-        X = _distances(rows, model.n_samples_fit_, reading)
-    else:
-        X = strings_in(rows)
+    X = _distances(rows, model.n_samples_fit_, reading) if model.metric == "precomputed" else strings_in(rows)
     return beside(rows, pl.DataFrame({"cluster": np.asarray(model.predict(X))}))
 
 

@@ -47,7 +47,7 @@ def predict(
 
     write, predictor = table_writer(output, as_json, model, table), nearkin.load(model)
     _check_extras(predictor, model, extras)
-    if hasattr(predictor, "labels_") and not _reads_columns(predictor):
+    if hasattr(predictor, "labels_") and not predictor.subjects_.is_table:
         from nearkin.cli.clustering import assigned
 
         write(assigned(predictor, table, reading))
@@ -88,13 +88,6 @@ def _check_extras(model: Any, path: Path, extras: Extras) -> None:
         raise InputError(f"{path} predicts a number, which has no probabilities. Drop --probabilities.")
     if extras.interval is not None and not model.numeric:
         raise InputError(f"{path} predicts a label, which has no interval. Use --probabilities.")
-
-
-def _reads_columns(clusterer: Any) -> bool:
-    """Whether new rows come as a table, and not as a list of strings or a matrix of distances."""
-    from nearkin.search.space import STRING_METRICS
-
-    return clusterer.subjects_.is_table and clusterer.metric not in STRING_METRICS
 
 
 def _cells(schema: Any, batches: "Batches", conventions: "Conventions") -> Iterator[Any]:

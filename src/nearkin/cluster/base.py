@@ -72,7 +72,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def save(self, path: Destination) -> None:
         """Write a file that `nearkin.load` opens. It holds the training rows."""
-        write_model(path, self.kind, self.to_state())
+        write_model(path, self.kind, self.to_state(), self)
 
     @property
     def subjects_(self) -> Subjects:

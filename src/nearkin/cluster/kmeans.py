@@ -1,5 +1,6 @@
 """k-means: Lloyd's iteration from the user's starting points, or from the best that a search finds."""
 
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from sklearn.base import TransformerMixin
 from nearkin.cluster.across import Across
 from nearkin.cluster.base import Clusterer, chosen_count, largest_first, whole_number
 from nearkin.cluster.breathing import STRIDE, breathe, settle
-from nearkin.cluster.centres import centres_in_units
+from nearkin.cluster.centres import Totals, centres_in_units
 from nearkin.cluster.choosing import choose_by_kmeans
 from nearkin.cluster.polishing import polished
 from nearkin.cluster.seeding import abridged, plus_plus, random_rows
@@ -115,12 +116,13 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
 
         Under cosine and correlation, the centres of unscaled numbers are directions, of length 1.
         """
-        is_euclidean = self.metric == "euclidean"
-        if not is_euclidean and self.subjects_.table.is_unchanged:
+        if self.subjects_.is_plain:
             return self._centres.copy()
-        return centres_in_units(
-            self.subjects_, self.labels_, self._weights, self._centres if is_euclidean else None
+        table = self.subjects_.table
+        totals = partial(
+            Totals.of, table.cells, self.labels_, table.schema, len(self._centres), self._weights
         )
+        return centres_in_units(table.space, self._centres, self.metric == "euclidean", totals)
 
     def transform(self, X: Any) -> Any:
         """Each row's distance to each centre, after scaling."""

@@ -56,13 +56,6 @@ class Table:
             return None
         return Encoder.learn(self.schema, self.cells, scale=None)
 
-    @property
-    def is_unchanged(self) -> bool:
-        """Whether the points are the table's own numbers."""
-        form = self.space.form
-        is_flat = isinstance(form, Encoder) and len(form.owners) == self.cells.numbers.shape[1]
-        return is_flat and self.space.scale is None and form.weights is None
-
     def metric_input(self, cells: Cells, metric: str) -> Any:
         if metric == "correlation":
             self._require_variation(cells)

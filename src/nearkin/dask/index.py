@@ -9,7 +9,6 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from nearkin import search
 from nearkin.dask.measures import taught
 from nearkin.dask.partitions import Partitions, Run, batch_rows, given, spans_of, take
 from nearkin.dask.tasks import call, computed, counting_from, folded, persisted, task_threads, unsupported
@@ -17,6 +16,7 @@ from nearkin.metrics import Metric, Role, make_metric
 from nearkin.metrics.points import offsets_of
 from nearkin.predict.matches import as_matches, filtered_matches, merged_matches, shortened_matches
 from nearkin.runtime.errors import InputError
+from nearkin.search import Index as LocalIndex
 from nearkin.search import Matches, Neighbors, checked_recall
 
 USUAL_MATCHES = 64  # Of a query within a radius, for sizing the batches.
@@ -103,7 +103,7 @@ class Index:
 
     def measured_recall(self, k: int = 10) -> float:
         """The mean, over the shards by their size, of `nearkin.Index.measured_recall`."""
-        shares = computed([call(search.Index.measured_recall, shard.rows, k=k) for shard in self._shards])
+        shares = computed([call(LocalIndex.measured_recall, shard.rows, k=k) for shard in self._shards])
         return float(np.average(shares, weights=[shard.stop - shard.start for shard in self._shards]))
 
     add, remove = unsupported("add", REBUILD), unsupported("remove", REBUILD)
@@ -166,16 +166,16 @@ def _checked_k(k: Any) -> int:
     return int(k)
 
 
-def _shard(table: Any, start: int, metric: Metric, recall: float, method: str, n_jobs: int) -> search.Index:
+def _shard(table: Any, start: int, metric: Metric, recall: float, method: str, n_jobs: int) -> LocalIndex:
     metric = deepcopy(metric)  # It may learn symbols, whose numbers matter to this shard alone.
     with counting_from(start):
-        index = search.Index.over(metric, metric.prepare(table, Role("data", True, n_jobs)), n_jobs, recall)
+        index = LocalIndex.over(metric, metric.prepare(table, Role("data", True, n_jobs)), n_jobs, recall)
     index.method = method
     return index
 
 
 def _nearest(
-    index: search.Index, queries: Any, where: Any, k: int, first_row: int, first_query: int
+    index: LocalIndex, queries: Any, where: Any, k: int, first_row: int, first_query: int
 ) -> Matches:
     with counting_from(first_query):
         distances, rows = index.search(queries, k, where=where)
@@ -183,7 +183,7 @@ def _nearest(
 
 
 def _inside(
-    index: search.Index,
+    index: LocalIndex,
     queries: Any,
     where: Any,
     k: int | None,

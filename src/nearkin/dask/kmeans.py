@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import NotFittedError
 
-from nearkin import cluster
-from nearkin.dask.centres import centres_in_units
+from nearkin.cluster import KMeans as LocalKMeans
+from nearkin.cluster.centres import Totals, centres_in_units
 from nearkin.dask.learning import Spread, learn_schema, read_quietly
 from nearkin.dask.lloyd import Rounds, Shard
 from nearkin.dask.partitions import Partitions
-from nearkin.dask.tasks import call, computed, counting_from, persisted, task_threads, unsupported
+from nearkin.dask.tasks import call, computed, counting_from, folded, persisted, task_threads, unsupported
 from nearkin.metrics import Metric, Role, make_metric
 from nearkin.runtime.errors import InputError
 from nearkin.search import Index, pairwise
@@ -76,7 +76,7 @@ class KMeans(ClusterMixin, BaseEstimator):
     `labels_` is a Dask array. `n_jobs` is the threads of one task, 1 by default.
     """
 
-    __init__ = cluster.KMeans.__init__
+    __init__ = LocalKMeans.__init__
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows. The scale, the number of clusters and the start are chosen on a sample."""
@@ -84,7 +84,7 @@ class KMeans(ClusterMixin, BaseEstimator):
             raise InputError(
                 "nearkin.dask.KMeans takes no sample_weight. Repeat rows, or use nearkin.KMeans."
             )
-        pilot: Any = cluster.KMeans(**self.get_params(deep=False))
+        pilot: Any = LocalKMeans(**self.get_params(deep=False))
         data, threads = Partitions.of_data(X, "KMeans"), task_threads(pilot.n_jobs)
         is_started, tolerance, max_iter = not isinstance(pilot.init, str), pilot.tol, pilot.max_iter
         schema, sample = _rehearse(pilot, data)
@@ -107,7 +107,12 @@ class KMeans(ClusterMixin, BaseEstimator):
         settled = [call(placing.settled, shard) for shard in shards]
         kept = persisted([part[half] for half in (0, 1) for part in settled])
         labels, costs = kept[: len(runs)], kept[len(runs) :]
-        self.cluster_centers_ = centres_in_units(space, centres, pilot.metric == "euclidean", cells, labels)
+        parts = [
+            call(Totals.of, *pair, schema=schema, count=len(centres))
+            for pair in zip(cells, labels, strict=True)
+        ]
+        totals = folded(Totals.merged, parts)
+        self.cluster_centers_ = centres_in_units(space, centres, pilot.metric == "euclidean", totals.compute)
         self.labels_, self.inertia_ = (
             data.assembled(runs, labels, np.empty(0, np.int64)),
             sum(computed(costs)),

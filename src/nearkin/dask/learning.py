@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,11 +12,12 @@ from nearkin.metrics.inputs import is_sparse
 from nearkin.predict.census import Census
 from nearkin.runtime.errors import InputError
 from nearkin.search.space import VERBATIM_METRICS, Geometry, Space, read_rows
-from nearkin.tables import UNSEEN, Cells, Column, Conventions, Encoder, Schema
+from nearkin.tables import Cells, Column, Conventions, Encoder, Schema
+from nearkin.tables.encoder import Digest
 from nearkin.tables.inputs import as_table, placeholder
 from nearkin.tables.learning import learn_columns
+from nearkin.tables.roles import column_roles, require_features
 from nearkin.tables.scales import STATISTICS, Scaler
-from nearkin.tables.schema import _roles
 from nearkin.tables.spelling import MARKS
 from nearkin.tables.survey import Survey, settle, survey
 
@@ -46,8 +46,7 @@ def _mixed_schema(
     names = given_names or [placeholder(j) for j in range(width)]
     if len(set(names)) < width:
         Schema.learn(data.take(np.arange(1)))  # It names the column that comes twice.
-    guess = isinstance(ids, str) and ids == "auto"
-    roles = _roles(names, None if guess else ids, features, guess and given_names is not None)
+    roles = column_roles(names, ids, features, given_names is not None)
     # One column's cells may settle how another's numbers or dates are read, so all are surveyed first.
     surveys = _chained(by_columns(_surveys, data.runs, width, _columns, roles=roles, stated=stated))
     valued = [j for j, found in enumerate(surveys) if found.fits]
@@ -59,11 +58,7 @@ def _mixed_schema(
     described = list(zip(names, roles, conventions, strict=True))
     columns = _chained(by_columns(_learned, data.runs, width, _columns, described=described))
     used = [j for j, column in enumerate(columns) if column.is_feature]
-    if not used:
-        raise InputError(
-            "No column is left to compare rows by: each is empty, an identifier or left out. "
-            "Name the columns to use in features."
-        )
+    require_features(columns)
     if len(used) == 1 and columns[j := used[0]].kind != "text":  # A lone feature may be meant as strings.
         lone = call_on_all(joined, [call(_columns, run.rows, band=slice(j, j + 1)) for run in data.runs])
         options = metric, None, None, conventions[j]
@@ -131,20 +126,24 @@ class Spread(NamedTuple):
     def space(self, scale: str | None, given: Geometry, takes_words: bool = True) -> Space:
         """The space that `Space.learn` would give for all the cells."""
         is_scaled = isinstance(self.schema, Schema) and given.metric not in VERBATIM_METRICS
-        scaler = self._scaler(scale) if is_scaled else None
+        digest = self._digest(self._scaler(scale) if is_scaled else None)
         learns_covariance = given.metric == "mahalanobis" and given.covariance is None
         texts = None
         if is_scaled and takes_words and len(self.schema.positions("texts")):
             texts = call_on_all(joined, [call(_texts, run.rows) for run in self.runs])
         given = given._replace(metric="euclidean") if learns_covariance else given
-        digest = _Digest(self.schema, self.census, scaler.gappy if scaler else None)
-        space = noted(call(with_notes(_space), texts, digest=digest, scale=scale, given=given).compute())
-        if encoder := is_scaled and getattr(space.form, "encoder", space.form):
-            encoder.scaler = scaler
+        options = {"schema": self.schema, "scale": scale, "given": given, "scaled_on": self.census.n_rows}
+        space = noted(call(with_notes(_space), texts, digest=digest, **options).compute())
         if learns_covariance and isinstance(space.form, Encoder) and self.census.n_rows > 1:
             points = [call(_points, run.rows, space=space) for run in self.runs]
             space.options["covariance"] = Moments.of_all(points).covariance
         return space
+
+    def _digest(self, scaler: Scaler | None) -> Cells:
+        _, lows, highs, counts = self.census
+        nothing = np.empty((2, 0), object)
+        extremes = np.array([lows, highs]), np.zeros((2, len(counts)), np.int32), nothing, nothing
+        return Cells(*extremes) if scaler is None else Digest(*extremes, scaler, counts)
 
     def _scaler(self, scale: str | None) -> Scaler:
         width = len(self.census.lows)
@@ -156,26 +155,8 @@ class Spread(NamedTuple):
         )
 
 
-class _Digest(NamedTuple):
-    """Enough to lay out the coordinates as the whole table would. The scales are put in afterwards."""
-
-    schema: Any
-    census: Census
-    gappy: np.ndarray | None  # For each number, if the numbers are scaled.
-
-    def cells(self, texts: np.ndarray | None = None) -> Cells:
-        """The extremes and gaps of the numbers, and each category's codes, made one column at a time."""
-        _, lows, highs, counts = self.census
-        numbers, nothing = np.array([lows, highs, lows]), np.empty((3, 0), object)
-        if self.gappy is None:
-            return Cells(numbers, np.zeros((3, len(counts)), np.int32), nothing, nothing)
-        numbers[2, self.gappy] = np.nan
-        codes: Any = SimpleNamespace(T=((np.arange(len(each)) + UNSEEN).repeat(each) for each in counts))
-        return Cells(numbers, codes, nothing if texts is None else texts, nothing)
-
-
-def _space(texts: np.ndarray | None, digest: _Digest, scale: str | None, given: Geometry) -> Space:
-    return Space.learn(digest.schema, digest.cells(texts), scale, given, digest.census.n_rows)
+def _space(texts: np.ndarray | None, digest: Cells, **options: Any) -> Space:
+    return Space.learn(cells=digest if texts is None else replace(digest, texts=texts), **options)
 
 
 def _numbers(cells: Cells, band: slice) -> np.ndarray:

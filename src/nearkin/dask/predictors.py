@@ -15,13 +15,14 @@ import numpy as np
 from dask.delayed import Delayed
 from sklearn.metrics import accuracy_score, r2_score
 
-from nearkin import predict
 from nearkin.dask.lessons import Lesson, Lessons
 from nearkin.dask.partitions import Partitions, Run, batch_rows, given, spans_of
 from nearkin.dask.tasks import call, computed, counting_from, folded, persisted, task_threads, unsupported
 from nearkin.dask.widths import with_true_width
 from nearkin.metrics import Metric
+from nearkin.predict import Classifier as LocalClassifier
 from nearkin.predict import Predictor
+from nearkin.predict import Regressor as LocalRegressor
 from nearkin.predict.census import Census
 from nearkin.predict.excerpt import Excerpt
 from nearkin.predict.explaining import OTHER_KS
@@ -177,13 +178,13 @@ class _Sharded(Predictor):
         return fitted.memo["familiar"]
 
 
-class Classifier(_Sharded, predict.Classifier):
+class Classifier(_Sharded, LocalClassifier):
     """`nearkin.Classifier` over a Dask array or frame, with the same parameters.
 
     Dask queries get lazy Dask answers, and local queries local ones. `n_jobs` is the threads of one task.
     """
 
-    local = predict.Classifier
+    local = LocalClassifier
 
     def predict(self, X: Any) -> Any:
         """The likeliest class; of tied classes the nearer, then the first."""
@@ -198,13 +199,13 @@ class Classifier(_Sharded, predict.Classifier):
         return _score(accuracy_score, y, self.predict(X), sample_weight)
 
 
-class Regressor(_Sharded, predict.Regressor):
+class Regressor(_Sharded, LocalRegressor):
     """`nearkin.Regressor` over a Dask array or frame, with the same parameters.
 
     Dask queries get lazy Dask answers, and local queries local ones. `n_jobs` is the threads of one task.
     """
 
-    local = predict.Regressor
+    local = LocalRegressor
 
     def predict(self, X: Any) -> Any:
         """One number for each row of `X`."""

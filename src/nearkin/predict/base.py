@@ -140,7 +140,7 @@ class Predictor(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `nearkin.load` opens. It holds the training rows."""
-        write_model(path, self.kind, self.to_state())
+        write_model(path, self.kind, self.to_state(), self)
 
     def to_state(self) -> State:
         options = self.get_params(deep=False) | {"n_jobs": None}  # The file may move to another machine.

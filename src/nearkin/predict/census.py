@@ -5,8 +5,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin.tables import UNSEEN
-
 
 class Census(NamedTuple):
     n_rows: int
@@ -17,7 +15,7 @@ class Census(NamedTuple):
     @classmethod
     def of(cls, cells: Any) -> Self:
         lows, highs = (extreme.reduce(cells.numbers) for extreme in (np.fmin, np.fmax))
-        return cls(len(cells), lows, highs, [np.bincount(codes - UNSEEN) for codes in cells.codes.T])
+        return cls(len(cells), lows, highs, cells.code_counts())
 
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self:

@@ -131,12 +131,14 @@ def _linear(schema: Schema, known: Examples, queries: Cells) -> np.ndarray:
     points, asked = (space.points(cells, "euclidean") for cells in (known.cells, queries))
     if is_sparse(points):
         points, asked = _without_empty_columns(points, asked)
-    weights = None if known.weights is None else known.weights / known.weights.mean()
-    data = (points, known.targets, weights)
+    weights = np.ones(len(known.targets)) if known.weights is None else known.weights / known.weights.mean()
     if known.classes is None:
-        return (Ridge() if is_sparse(points) else RidgeCV(PENALTIES)).fit(*data).predict(asked)
+        ridge = Ridge() if is_sparse(points) else RidgeCV(PENALTIES)
+        return ridge.fit(points, known.targets, weights).predict(asked)
+    # Sparse rows want a tenth of the penalty. Heavier rows give that, whatever scikit-learn calls its option.
+    weights *= 10 if is_sparse(points) else 1
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        logistic = LogisticRegression(C=10 if is_sparse(points) else 1, max_iter=300).fit(*data)
+        logistic = LogisticRegression(max_iter=300).fit(points, known.targets, weights)
     shares = np.zeros((len(queries), len(known.classes)))
     shares[:, logistic.classes_] = logistic.predict_proba(asked)
     return shares

@@ -125,7 +125,7 @@ class _Explainer:
         draws = found.weights.cumsum().searchsorted((np.arange(DRAWS) + 0.5) / DRAWS)
         compared = Cells.concatenate([cells.take(found.rows[draws]), self.familiar.typical])
         table = EncodedTable(self.schema, compared, Encoder.learn(self.schema, compared, scale="standard"))
-        return find_traits(table, (np.arange(len(compared)) >= DRAWS).astype(int))[0]
+        return find_traits(table, (np.arange(len(compared)) >= DRAWS).astype(int), slice(DRAWS, None))[0]
 
     def distance_shares(self, cell: Any, found: Neighbourhoods) -> dict[str, float]:
         space, metric = self.fitted.design.space, self.fitted.design.setting.metric

@@ -35,6 +35,10 @@ class Cells:
         """The rows at some positions, under a mask or in a slice."""
         return Cells(*(array[rows] for array in self._arrays()))
 
+    def code_counts(self) -> list[np.ndarray]:
+        """For each category: the rows with each code, from UNSEEN up to the highest that occurs."""
+        return [np.bincount(codes - UNSEEN) for codes in self.codes.T]
+
     @staticmethod
     def concatenate(parts: Sequence["Cells"]) -> "Cells":
         return Cells(*map(np.concatenate, zip(*(part._arrays() for part in parts), strict=True)))

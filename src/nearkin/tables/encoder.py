@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -22,6 +23,20 @@ CHUNK_VALUES = 2**17
 
 # What a mark contributes to distance ** p. HALFWAY and ASIDE put a point 1 from both 0 and 1 on a line.
 NOTHING, WHOLE, HALFWAY, ASIDE, HALF = range(5)  # HALF + n - 1 is a half split over n coordinates.
+
+
+@dataclass(frozen=True, eq=False)
+class Digest(Cells):
+    """All that is learned from a table whose rows are held elsewhere.
+
+    Its numbers are each column's extremes, and its texts are those of every row.
+    """
+
+    scaler: Scaler
+    counts: list[np.ndarray]
+
+    def code_counts(self) -> list[np.ndarray]:
+        return self.counts
 
 
 class Encoder:
@@ -50,15 +65,15 @@ class Encoder:
         cls, schema: Schema, cells: Cells, *, scale: str | None, feature_weights: Any = None
     ) -> "Encoder":
         """Fix the scales and the layout. `feature_weights` multiply the scaled columns."""
-        scaler = Scaler.learn(cells.numbers, scale)
+        scaler = cells.scaler if isinstance(cells, Digest) else Scaler.learn(cells.numbers, scale)
         numbers = schema.positions("numbers")
         owners = [numbers, numbers[scaler.gappy]]
         width = len(owners[0]) + len(owners[1])
         starts: list[int] = []
         layouts: list[np.ndarray] = []
-        for codes, position in zip(cells.codes.T, schema.positions("codes"), strict=True):
+        for counts, position in zip(cells.code_counts(), schema.positions("codes"), strict=True):
             column = schema.columns[position]
-            counts = np.bincount(codes - UNSEEN, minlength=len(column.levels) - UNSEEN)
+            counts = np.append(counts, np.zeros(len(column.levels) - UNSEEN - len(counts), int))
             size, layout = _lay_out(counts, column.name)
             layout[0] += width
             starts.append(sum(done.shape[1] for done in layouts) - UNSEEN)

@@ -15,10 +15,11 @@ def members_of(labels: np.ndarray) -> list[np.ndarray]:
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
-def membership(labels: np.ndarray, weights: np.ndarray | None = None) -> Any:
+def membership(labels: np.ndarray, weights: np.ndarray | None = None, count: int | None = None) -> Any:
     """A sparse (clusters, rows) matrix, whose product with a table sums each cluster's rows."""
     rows = np.arange(len(labels))
-    return csr_array((np.ones(len(rows)) if weights is None else weights, (labels, rows)))
+    shape = None if count is None else (count, len(rows))
+    return csr_array((np.ones(len(rows)) if weights is None else weights, (labels, rows)), shape)
 
 
 def means_by_cluster(members: Any, numbers: np.ndarray) -> np.ndarray:

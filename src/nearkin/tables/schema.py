@@ -14,11 +14,12 @@ from nearkin.tables.batches import Batches
 from nearkin.tables.cells import Cells
 from nearkin.tables.columns import HOMES, Column, Columns, counted
 from nearkin.tables.identifiers import is_key_name
-from nearkin.tables.inputs import Table, as_table, column_positions, find_column, placeholder
+from nearkin.tables.inputs import Table, as_table, column_positions, placeholder
 from nearkin.tables.learning import each_column, learn_columns
 from nearkin.tables.readers import Doubt, Reader, Strays, reader_for
 from nearkin.tables.reading import TableReading
 from nearkin.tables.restoring import restore_column
+from nearkin.tables.roles import column_position, column_roles, require_features
 from nearkin.tables.spelling import MARKS, POINT, UNSTATED, Conventions
 
 if TYPE_CHECKING:
@@ -77,17 +78,14 @@ class Schema:
             return schema, cells
 
         names = table.names or [placeholder(j) for j in range(width)]
-        roles = _roles(names, None if guess else ids, features, guess and table.names is not None)
+        roles = column_roles(names, ids, features, table.names is not None)
         learned = learn_columns(table, names, roles, conventions)
         if "auto" in roles and not any(column.is_feature for column, _ in learned):  # Never the only ones.
             guessed = [j for j, role in enumerate(roles) if role == "auto" and learned[j][1] is not None]
             for j in [j for j in guessed if not (learned[j][0].whole or is_key_name(names[j]))] or guessed:
                 roles[j] = "feature"
             learned = learn_columns(table, names, roles, conventions)
-        if not any(column.is_feature for column, _ in learned):
-            raise InputError(
-                "No column is left to compare rows by: each is empty, an identifier or left out."
-            )
+        require_features([column for column, _ in learned])
         schema = cls(width, table.names, [column for column, _ in learned], None)
         values = [learned[j][1] for j in schema._used]
         learned.clear()
@@ -125,7 +123,7 @@ class Schema:
 
     def position(self, wanted: object) -> int:
         """The place of a column given by name or by number."""
-        return _position([column.name for column in self.columns], wanted)
+        return column_position([column.name for column in self.columns], wanted)
 
     @cached_property
     def _used(self) -> list[int]:
@@ -275,24 +273,3 @@ def _may_hold_ids(names: list[str], matrix: np.ndarray) -> bool:
     ordered = np.sort(head[:, whole], axis=0)
     unrepeated = (ordered[1:] == ordered[:-1]).sum(0) <= 0.1 * len(head)
     return bool(unrepeated.any()) or any(is_key_name(names[j]) for j in np.flatnonzero(whole))
-
-
-def _position(names: list[str], wanted: object) -> int:
-    if isinstance(wanted, int | np.integer) and str(wanted) not in names:
-        if not -len(names) <= wanted < len(names):
-            raise InputError(f"There is no column {wanted}: the table has {len(names)}, counted from 0.")
-        return int(wanted) % len(names)
-    return names.index(find_column(names, wanted))
-
-
-def _roles(names: list[str], ids: Any, features: Any, guess: bool) -> list[str]:
-    def chosen(given: Any) -> set[int]:
-        if given is None or given is False:
-            return set()
-        return {_position(names, one) for one in ([given] if isinstance(given, str | int) else given)}
-
-    identifiers, kept = chosen(ids), chosen(features)
-    if both := identifiers & kept:
-        raise InputError(f"Column {names[min(both)]!r} is in both ids and features. Take it out of one.")
-    rest = ("auto" if guess else "feature") if features is None else ("spare" if guess else "unused")
-    return ["identifier" if j in identifiers else "feature" if j in kept else rest for j in range(len(names))]

@@ -83,10 +83,13 @@ class Features(NamedTuple):
     sample: np.ndarray  # (sampled rows, features)
 
 
-def find_traits(table: EncodedTable, labels: np.ndarray) -> list[list[Trait]]:
+def find_traits(
+    table: EncodedTable, labels: np.ndarray, population: slice = slice(None)
+) -> list[list[Trait]]:
+    """Each cluster's traits. The figures given as overall are those of the rows in `population`."""
     members = membership(labels)
     sampled = sample_rows(len(labels), COMPARED_ROWS, np.random.default_rng(0))
-    parts = [_numbers(table, members, sampled), *_levels(table, members, sampled)]
+    parts = [_numbers(table, members, sampled, population), *_levels(table, members, sampled, population)]
     columns = [column for part in parts for column in part.columns]
     levels = [level for part in parts for level in part.levels]
     means, overall, spreads, sample = (
@@ -126,10 +129,11 @@ def find_traits(table: EncodedTable, labels: np.ndarray) -> list[list[Trait]]:
     return found
 
 
-def _numbers(table: EncodedTable, members: Any, sampled: np.ndarray) -> Features:
+def _numbers(table: EncodedTable, members: Any, sampled: np.ndarray, population: slice) -> Features:
     numbers, everyone = table.cells.numbers, membership(np.zeros(members.shape[1], int))
     columns = [table.schema.columns[j] for j in table.schema.positions("numbers").tolist()]
-    overall, shrink = means_by_cluster(everyone, numbers)[0], table.encoder.scaler.shrink
+    overall = means_by_cluster(everyone[:, population], numbers[population])[0]
+    shrink = table.encoder.scaler.shrink
     spreads = np.sqrt(means_by_cluster(everyone, np.square((numbers - overall) * shrink))[0]) / shrink
     spreads[spreads <= 1e-13 * np.abs(overall)] = 0  # A constant, but for the rounding of its mean.
     return Features(
@@ -137,7 +141,7 @@ def _numbers(table: EncodedTable, members: Any, sampled: np.ndarray) -> Features
     )
 
 
-def _levels(table: EncodedTable, members: Any, sampled: np.ndarray) -> list[Features]:
+def _levels(table: EncodedTable, members: Any, sampled: np.ndarray, population: slice) -> list[Features]:
     schema, cells, encoder = table
     coded = list(zip(schema.positions("codes").tolist(), cells.codes.T, strict=True))
     for j in np.flatnonzero(encoder.scaler.gappy):
@@ -150,11 +154,10 @@ def _levels(table: EncodedTable, members: Any, sampled: np.ndarray) -> list[Feat
         names = ["missing", *column.levels]
         counts = (members @ membership(codes - GAP).T)[:, : len(names)].toarray()
         shown = np.unique(np.argsort(-counts, axis=1)[:, :8])  # No other level is common in any cluster.
-        shares, overall = (
-            counts[:, shown] / members.sum(axis=1)[:, None],
-            counts[:, shown].sum(axis=0) / len(codes),
-        )
-        spreads, sample = np.sqrt(overall * (1 - overall)), codes[sampled, None] - GAP == shown
+        shares = counts[:, shown] / members.sum(axis=1)[:, None]
+        overall = np.bincount(codes[population] - GAP, minlength=len(names))[shown] / len(codes[population])
+        pooled = counts[:, shown].sum(axis=0) / len(codes)  # Never 0 for a level that some cluster has.
+        spreads, sample = np.sqrt(pooled * (1 - pooled)), codes[sampled, None] - GAP == shown
         parts.append(
             Features([column] * len(shown), [names[i] for i in shown], shares, overall, spreads, sample)
         )
