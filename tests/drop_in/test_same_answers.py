@@ -126,6 +126,14 @@ def test_rows_with_no_column_in_common_are_last_and_within_no_radius():
     assert model.radius_neighbors([[1, np.nan]], np.inf)[1][0].tolist() == [1, 2]
 
 
+def test_a_neighbour_at_an_undefined_distance_has_no_weight():
+    rows, settings = [[np.nan, 1], [4, np.nan], [2, 7]], {"metric": "nan_euclidean", "weights": "distance"}
+    model = ours.KNeighborsClassifier(3, **settings).fit(rows, [0, 0, 1])
+    assert_allclose(model.predict_proba([[1, np.nan]]), [[0.25, 0.75]])
+    with pytest.raises(ValueError, match="weight 0"):
+        model.predict([[np.nan, np.nan]])
+
+
 @pytest.mark.parametrize("radius", [0, 0.002, 0.3, 2])
 def test_unsorted_matches_come_in_row_order(radius):
     points = rng.random((9000, 1))

@@ -56,7 +56,7 @@ def _weighted(found: Matches, kind: Any, users_weights: Callable[[], np.ndarray]
     if exact.any():
         lists = _cast(found, weights).neighbours
         weights = np.where(lists.per_neighbour(lists.per_query(np.logical_or, exact)), exact, weights)
-    counted = weights != 0
+    counted = (weights != 0) & ~np.isnan(found.distances)  # An undefined one would spoil the whole vote.
     return _cast(matches.kept(found, counted), weights[counted])
 
 
