@@ -15,8 +15,8 @@ def test_cuts_equal_scipys(linkage):
     tree = nk.Hierarchy(linkage, n_clusters=4).fit(X)
     matrix = tree.linkage_matrix_
     assert_array_equal(tree.tree_.leaves, leaves_list(matrix))
-    for count in (1, 2, 9, 119):
-        assert adjusted_rand_score(tree.cut(count), fcluster(matrix, count, "maxclust")) == 1
+    for count in (1, 2, 9, 119):  # SciPy 1.14's "maxclust" misses the finest cuts, so it gets the height.
+        assert adjusted_rand_score(tree.cut(count), fcluster(matrix, matrix[-count, 2], "distance")) == 1
     for height in (0, matrix[60, 2], matrix[-3, 2] + 1e-9, np.inf):
         assert adjusted_rand_score(tree.cut(height=height), fcluster(matrix, height, "distance")) == 1
     assert_array_equal(tree.labels_, tree.cut(4))

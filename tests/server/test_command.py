@@ -63,7 +63,7 @@ def test_a_port_in_use(error):
 
 def test_a_damaged_model(error):
     content = bytearray(Path("words.kin").read_bytes())
-    content[-1] ^= 1
+    content[30] ^= 1  # In the header; the last byte may be padding.
     Path("words.kin").write_bytes(content)
     assert "damaged" in error("words.kin")
 
