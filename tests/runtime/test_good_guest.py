@@ -60,7 +60,10 @@ def test_a_forked_child_searches_while_the_parent_does():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-def test_ctrl_c_abandons_a_search_that_would_take_hours():
+def test_ctrl_c_abandons_a_search_that_would_take_hours(request):
+    # A job started in the background inherits an ignored SIGINT, and would indeed take hours.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     index = Index(R(0).normal(size=(300_000, 40)), "minkowski", p=0.7, method="exhaustive", n_jobs=2)
     before = index.search(np.zeros(40), k=3)
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
