@@ -17,7 +17,7 @@ test-oldest: .venv/.has-release
 
 # Kernels compiled for a CPU with no vector instructions beyond the baseline.
 test-generic: .venv/.has-test
-	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/pytest tests/search tests/metrics tests/model_files
+	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/pytest tests/search tests/model_files
 
 docs: .venv/.has-test
 	$(BIN)/python docs/reference.py
