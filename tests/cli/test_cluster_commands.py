@@ -101,3 +101,14 @@ def test_mistakes_lose_nothing(command, line, message):
     printed = command(line, 2)
     assert message in printed.err and not printed.out
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_model_of_a_table_of_strings_assigns_by_column_name(command):
+    import nearkin as nk
+
+    words = pl.DataFrame({"id": list("abcd"), "word": ["colour", "color", "nearest", "nearst"]})
+    model = nk.KMedoids(2, metric="edit", ids="id").fit(words)
+    model.save("m.kin")
+    Path("typos.csv").write_text("word,note\nneerest,x\ncolr,y\n")
+    assigned = table(command("predict m.kin typos.csv").out)["cluster"].cast(int)
+    assert assigned.to_list() == model.labels_[[2, 0]].tolist()

@@ -66,3 +66,14 @@ def test_only_the_head_of_a_buffer_is_extended_in_place():
     assert_array_equal(appended(grown[::-1], np.array([-1])), [*range(8, -1, -1), -1])
     assert_array_equal(appended(grown[:5], np.array([-1])), [0, 1, 2, 3, 4, -1])
     assert np.shares_memory(grown, appended(grown, np.array([9]))) and grown.tolist() == list(range(9))
+
+
+def test_damage_in_a_mapped_model_gets_no_fresh_checksum_once_rows_are_added(tmp_path, monkeypatch):
+    monkeypatch.setattr(mapped, "MAPPED_BYTES", 800)
+    X, y, path = R(0).normal(size=(260, 3)), R(1).normal(size=260), tmp_path / "model.kin"
+    nk.Regressor(**FIXED).fit(X[:200], y[:200]).save(path)
+    path.write_bytes(path.read_bytes().replace(y[50].tobytes(), bytes(8)))
+    model = nk.load(path).partial_fit(X[200:], y[200:])  # The rows are now copies.
+    with pytest.raises(ValueError, match=r"model\.kin is damaged"):
+        model.save(tmp_path / "more.kin")
+    assert list(tmp_path.iterdir()) == [path]

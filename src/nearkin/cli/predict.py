@@ -115,28 +115,17 @@ def require_predictor(model: Any, path: Path) -> Any:
 def _answers(predictor: Any, cells: "Cells", extras: Extras) -> "pl.DataFrame":
     import polars as pl
 
-    from nearkin.predict.listing import nearest_columns
-
     if hasattr(predictor, "labels_"):
         return pl.DataFrame({"cluster": predictor.predict(cells)})
-    columns: dict[str, Any]
-    if predictor.numeric:
-        columns = {"prediction": predictor.predict(cells)}
-        if extras.interval is not None:
-            columns["low"], columns["high"] = predictor.predict_interval(cells, extras.interval).T
-    else:
-        shares, labels = predictor.predict_proba(cells), predictor.classes_.tolist()
-        columns = {
-            "prediction": pl.Series(labels).gather(shares.argmax(axis=1)),
-            "probability": shares.max(axis=1),
-        }
-        if extras.probabilities:
-            columns |= {
-                f"probability_{label}": column for label, column in zip(labels, shares.T, strict=True)
-            }
-    columns["unusual"] = predictor.is_unusual(cells)
-    if extras.neighbors:
-        columns |= nearest_columns(predictor._fitted(), cells, extras.neighbors)
+    columns: dict[str, Any] = {}
+    for name, values in predictor.predict_details(cells, extras.interval, extras.neighbors).items():
+        if name != "probabilities":
+            columns[name] = values
+        else:
+            labels = predictor.classes_.tolist()
+            columns["prediction"] = pl.Series(labels).gather(values.argmax(axis=1))  # Typed even if empty.
+            if extras.probabilities:
+                columns |= {f"probability_{label}": own for label, own in zip(labels, values.T, strict=True)}
     return pl.DataFrame(columns).with_columns(
         pl.col("^(probability.*|neighbor_.*_distance)$").round_sig_figs(6)
     )

@@ -45,13 +45,14 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the nearest rows of a table, or the nearest names in a list."""
+    from nearkin.runtime.threads import thread_limit
     from nearkin.search.space import STRING_METRICS, Geometry
     from nearkin.search.tables import match_rows
     from nearkin.tables import Conventions
 
     write = table_writer(output, as_json, *filter(None, [data, queries]))
     metric = matching.metric
-    with working():
+    with working(), thread_limit(matching.jobs):
         rows, is_list = read_table_or_list(data, reading, metric in STRING_METRICS and not matching.features)
         metric = "edit" if is_list and metric == "auto" else metric
         asked = None if queries is None else read_table_or_list(queries, reading, is_list)[0]

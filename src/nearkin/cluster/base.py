@@ -18,6 +18,7 @@ from nearkin.runtime.threads import thread_count
 from nearkin.storage import State, write_model
 from nearkin.storage.options import packed, unpacked
 from nearkin.tables import Columns, Schema, like_input
+from nearkin.tables.threads import within_n_jobs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,11 +42,13 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Any:
         return like_input(X, self.fit(X, **options).labels_.copy(), "cluster")
 
+    @within_n_jobs
     def predict(self, X: Any) -> Any:
         """The cluster of each new row."""
         points = self.subjects_.new_points(X)
         return like_input(X, self._assign(points) if points.n_rows else np.empty(0, np.int64), "cluster")
 
+    @within_n_jobs
     def describe(self) -> Description:
         """Each cluster's size, members and most typical member, and what sets it apart."""
         return describe(self.subjects_, self.labels_, self.choice_, self._typical_rows())

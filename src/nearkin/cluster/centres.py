@@ -31,7 +31,8 @@ class Totals(NamedTuple):
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self:
         sums, present, by_level = zip(*parts, strict=True)
-        return cls(sum(sums), sum(present), [sum(column) for column in zip(*by_level, strict=True)])
+        levels = [sum(column) for column in zip(*by_level, strict=True)]
+        return cls(np.sum(sums, axis=0), np.sum(present, axis=0), levels)
 
 
 def centres_in_units(

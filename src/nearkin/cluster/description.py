@@ -12,7 +12,7 @@ from nearkin.cluster.keywords import find_keywords
 from nearkin.cluster.subjects import Subjects
 from nearkin.search.forms import Elements, Worded
 from nearkin.tables.members import members_of, sample_rows
-from nearkin.tables.traits import EncodedTable, Trait, find_traits
+from nearkin.tables.traits import Baseline, Trait
 
 COMPARED_ROWS, CANDIDATES = 500, 64
 MOST_PRINTED, MEMBERS_PRINTED = 40, 6
@@ -90,7 +90,7 @@ def describe(
     groups, names = members_of(labels), subjects.names
     if typical is None:
         typical = [central_row(subjects.distances, rows) for rows in groups]
-    traits = _traits(subjects, labels, groups)
+    traits = _traits(subjects, groups)
     clusters = [
         Cluster(number, len(rows), len(rows) / len(labels), rows, names[rows], int(row), names.item(row), own)
         for number, (rows, row, own) in enumerate(zip(groups, typical, traits, strict=True))
@@ -98,13 +98,15 @@ def describe(
     return Description(clusters, choice)
 
 
-def _traits(subjects: Subjects, labels: np.ndarray, groups: list[np.ndarray]) -> list[list[Trait]]:
+def _traits(subjects: Subjects, groups: list[np.ndarray]) -> list[list[Trait]]:
     traits: list[list[Trait]] = [[] for _ in groups]
     if not subjects.is_table:
         return traits
     table = subjects.table
-    if table.encoder:
-        traits = find_traits(EncodedTable(table.schema, table.cells, table.encoder), labels)
+    if encoder := table.encoder:
+        idle = [] if encoder.weights is None else encoder.owners[encoder.weights == 0].tolist()
+        baseline = Baseline(table.schema, table.cells, table.cells.code_counts(), idle)
+        traits = [baseline.traits(table.cells.take(rows)) for rows in groups]
     if table.cells.texts.size and isinstance(table.space.form, Worded | Elements):
         traits = [own + words for own, words in zip(traits, find_keywords(table, groups), strict=True)]
     return traits

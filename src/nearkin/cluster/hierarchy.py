@@ -15,6 +15,7 @@ from nearkin.cluster.tree import Tree
 from nearkin.metrics.inputs import is_sparse
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.tables.members import sample_rows
+from nearkin.tables.threads import within_n_jobs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,6 +63,7 @@ class Hierarchy(Clusterer):
         self.ids, self.features, self.decimal, self.day_first = ids, features, decimal, day_first
         self.random_state, self.n_jobs = random_state, n_jobs
 
+    @within_n_jobs
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster a raw table, an array, a sparse matrix, or a list of strings or sets."""
         self._check_options(X)
@@ -89,6 +91,7 @@ class Hierarchy(Clusterer):
         """Labels for exactly `n_clusters`, or for the merges up to `height`. The model does not change."""
         return self.tree_.cut(self._count(n_clusters, height))
 
+    @within_n_jobs
     def describe(self, n_clusters: int | None = None, *, height: float | None = None) -> Description:
         """Each cluster's size, members, most typical member and traits, for the model's cut or another."""
         is_own = n_clusters is None and height is None

@@ -20,6 +20,7 @@ from nearkin.runtime.errors import InputError, suggestion
 from nearkin.search.lloyd import Lloyd
 from nearkin.tables import like_input
 from nearkin.tables.members import members_of, sample_rows
+from nearkin.tables.threads import within_n_jobs
 
 METRICS = ("euclidean", "cosine", "correlation")
 SEEDERS = {"k-means++": plus_plus, "random": random_rows}
@@ -82,6 +83,7 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
         self.ids, self.features, self.decimal, self.day_first = ids, features, decimal, day_first
         self.random_state, self.n_jobs = random_state, n_jobs
 
+    @within_n_jobs
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster a raw table or an array. A row of weight 2 counts as two rows."""
         self._check_options(X)
@@ -124,6 +126,7 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
         )
         return centres_in_units(table.space, self._centres, self.metric == "euclidean", totals)
 
+    @within_n_jobs
     def transform(self, X: Any) -> Any:
         """Each row's distance to each centre, after scaling."""
         values = _coordinates(self.subjects_.new_points(X))
@@ -136,6 +139,7 @@ class KMeans(TransformerMixin, Clusterer, auto_wrap_output_keys=None):  # type: 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array([f"cluster_{c}" for c in range(len(self.subjects_ and self._centres))], object)
 
+    @within_n_jobs
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X`, so that higher is better."""
         costs = self._costs(self._distances(self.subjects_.new_points(X)))

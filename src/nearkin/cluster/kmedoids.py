@@ -13,6 +13,7 @@ from nearkin.cluster.distances import Distances, among, between, require_memory
 from nearkin.cluster.swaps import swapped, with_more
 from nearkin.metrics import Objects, Strings
 from nearkin.tables.members import members_of, sample_rows
+from nearkin.tables.threads import within_n_jobs
 
 SWAPPED_ROWS, CALLED_ROWS, ROWS_A_CLUSTER = 4000, 1000, 10  # A user's function gets the smaller sample.
 REFINEMENTS = 5
@@ -57,6 +58,7 @@ class KMedoids(Clusterer):
         self.ids, self.features, self.decimal, self.day_first = ids, features, decimal, day_first
         self.random_state, self.n_jobs = random_state, n_jobs
 
+    @within_n_jobs
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster a raw table, an array, a sparse matrix, or a list of strings or sets."""
         whole_number("max_iter", self.max_iter)

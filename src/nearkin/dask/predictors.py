@@ -24,10 +24,11 @@ from nearkin.predict import Classifier as LocalClassifier
 from nearkin.predict import Predictor
 from nearkin.predict import Regressor as LocalRegressor
 from nearkin.predict.census import Census
+from nearkin.predict.design import Design
 from nearkin.predict.excerpt import Excerpt
 from nearkin.predict.explaining import OTHER_KS
 from nearkin.predict.explanation import Explanations
-from nearkin.predict.fitted import Design, Fitted
+from nearkin.predict.fitted import Fitted
 from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.predict.study import MOST_ROWS
 from nearkin.predict.tuning import as_columns
@@ -70,7 +71,7 @@ class _Sharded(Predictor):
         measure = tuned.memory.index.metric
         shards = persisted([call(_shard, run.rows, design=design, measure=measure) for run in lessons.runs])
         computed([call(bool, shard) for shard in shards])  # Bad rows are reported now.
-        local, results = self.local(**self.get_params(deep=False)), model.cv_results_
+        local, results = self.local(**self.get_params(deep=False) | {"n_jobs": threads}), model.cv_results_
         is_sampled = len(sample.examples.targets) < spread.census.n_rows
         if is_sampled and design.blend is None and design.setting.weighting.curve in WIDTHS:
             grid = local._freedom(spread.schema, sample.examples).grid
@@ -86,6 +87,10 @@ class _Sharded(Predictor):
     @property
     def n_samples_fit_(self) -> int:
         return self._fitted() and self._census.n_rows
+
+    @property
+    def cells_(self) -> NoReturn:
+        raise AttributeError("The training rows are on the workers.")
 
     @property
     def recall_(self) -> float:
@@ -122,6 +127,7 @@ class _Sharded(Predictor):
         return self._predicted_for("is_unusual", X, np.empty(0, bool), "unusual")
 
     partial_fit = unsupported("partial_fit", "Call fit with all the rows.")
+    predict_details = unsupported("predict_details", "Call predict and is_unusual.")
     save = to_state = unsupported("save", "Keep settings() and fit again, or save a local model.")
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> NoReturn:

@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from nearkin.predict.design import Design
 from nearkin.predict.examples import Examples
 from nearkin.predict.explaining import explain
 from nearkin.predict.explanation import Explanations
-from nearkin.predict.fitted import Design, Fitted
-from nearkin.predict.learning.columns import importances_of
+from nearkin.predict.fitted import Combine, Findings, Fitted
 from nearkin.predict.learning.views import Views
-from nearkin.predict.listing import listed
+from nearkin.predict.listing import listed, nearest_columns
 from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.predict.options import Freedom, candidates, freedom_of
 from nearkin.predict.study import Study
@@ -27,6 +27,7 @@ from nearkin.search.space import Geometry, Space, is_auto, read_rows, with_new_l
 from nearkin.storage import State, write_model
 from nearkin.storage.options import packed, unpacked
 from nearkin.tables import Columns, Conventions, Schema, like_input
+from nearkin.tables.threads import within_n_jobs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,6 +51,7 @@ class Predictor(BaseEstimator):
     decimal: str | None
     day_first: bool | None
 
+    @within_n_jobs
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a raw table or an array. A sample weight multiplies that row's vote."""
         return self._learn(*self._read(X, y, sample_weight))
@@ -60,6 +62,21 @@ class Predictor(BaseEstimator):
             return self.fit(X, y, sample_weight)
         return self._add(X, y, sample_weight)
 
+    @within_n_jobs
+    def predict_details(self, X: Any, coverage: float | None = None, neighbors: int = 0) -> dict[str, Any]:
+        """The prediction and what goes with it, as named columns, in one pass.
+
+        These are `prediction`; for labels `probability` and `probabilities`; with a `coverage`, `low` and
+        `high`; `unusual`; and the name, target and distance of as many `neighbors` as are asked for.
+        """
+        fitted = self._fitted()
+        cells = fitted.design.space.read(X)
+        findings = fitted.findings(cells, self._combiner(fitted), coverage is not None)
+        columns = self._details(fitted, findings, coverage)
+        columns["unusual"] = Familiar.of(fitted).assess(fitted, cells, findings.nearest).is_unusual
+        return columns | nearest_columns(fitted, cells, neighbors) if neighbors else columns
+
+    @within_n_jobs
     def neighbors(self, X: Any) -> Neighbourhoods:
         """The training rows that each prediction is made from, nearest first, with weights that sum to 1.
 
@@ -69,16 +86,21 @@ class Predictor(BaseEstimator):
         found = listed(fitted, fitted.design.space.read(X))
         return found._replace(rows=fitted.examples.positions[found.rows])
 
+    @within_n_jobs
     def explain(self, X: Any, shown: int = 5) -> Explanations:
         """Why each row gets its answer. `shown` is how many neighbours are printed; all are kept."""
-        return explain(self, self._fitted().design.space.read(X), shown)
+        fitted = self._fitted()
+        return explain(
+            fitted, fitted.design.space.read(X), self._combiner(fitted), self._combine_name(), shown
+        )
 
+    @within_n_jobs
     def is_unusual(self, X: Any) -> Any:
         """Whether each row is so unlike the training rows that its answer deserves doubt."""
         fitted = self._fitted()
-        return like_input(
-            X, Familiar.of(fitted).assess(fitted, fitted.design.space.read(X)).is_unusual, "unusual"
-        )
+        cells = fitted.design.space.read(X)
+        nearest = fitted.memory.nearest_distances(fitted.points(cells))
+        return like_input(X, Familiar.of(fitted).assess(fitted, cells, nearest).is_unusual, "unusual")
 
     def plot(self, kind: str = "both", path: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw the "importances", the "curve" of error against k, or "both". `path` also saves the figure."""
@@ -92,11 +114,12 @@ class Predictor(BaseEstimator):
 
         It is under the learned weights, if any were learned, even where equal ones then did as well.
         """
-        design, examples = self._fitted()[:2]
-        if design.importances is not None:
-            return design.importances
-        rows = np.random.default_rng(0).permutation(len(examples.targets))[:2000]
-        return importances_of(design.space, examples.cells.take(rows), design.setting.metric)
+        return self._fitted().importances().copy()
+
+    @property
+    def cells_(self) -> Any:
+        """The training rows as `schema_` read them. Like any cells, they can stand in the place of `X`."""
+        return self._fitted().examples.cells
 
     @property
     def schema_(self) -> Schema:
@@ -177,6 +200,19 @@ class Predictor(BaseEstimator):
     def _judge(self, examples: Examples) -> Judge:
         raise NotImplementedError
 
+    def _combiner(self, fitted: Fitted) -> Combine:
+        raise NotImplementedError
+
+    def _combine_name(self) -> str:
+        return "mean"
+
+    def _details(self, fitted: Fitted, findings: Findings, coverage: float | None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @within_n_jobs
+    def _outputs(self, fitted: Fitted, X: Any) -> np.ndarray:
+        return fitted.outputs(fitted.design.space.read(X), self._combiner(fitted))
+
     def _check(self, examples: Examples) -> None:
         """Refuse examples that this kind of model cannot learn from."""
 
@@ -227,6 +263,7 @@ class Predictor(BaseEstimator):
         self.cv_results_ = as_columns(trials)
         return self
 
+    @within_n_jobs
     def _add(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         fitted = self._fitted()
         design, space, before = fitted.design, fitted.design.space, fitted.examples

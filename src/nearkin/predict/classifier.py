@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from nearkin.predict.base import Predictor
 from nearkin.predict.examples import Examples
-from nearkin.predict.fitted import Fitted
+from nearkin.predict.fitted import Combine, Findings, Fitted
 from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.predict.scores import brier
 from nearkin.predict.tuning import Judge
@@ -16,6 +16,7 @@ from nearkin.predict.vote import vote
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.tables import like_input
 from nearkin.tables.spelling import category_key
+from nearkin.tables.threads import within_n_jobs
 
 
 class Classifier(ClassifierMixin, Predictor):
@@ -85,6 +86,7 @@ class Classifier(ClassifierMixin, Predictor):
     def classes_(self) -> np.ndarray:
         return _classes(self._fitted().examples)
 
+    @within_n_jobs
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None) -> Self:
         """Fit if unfitted. Otherwise add the rows, and keep the scales and the settings.
 
@@ -97,12 +99,22 @@ class Classifier(ClassifierMixin, Predictor):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability: an array of shape (rows, classes), in the order of `classes_`."""
-        return _probabilities(self._fitted(), X)
+        return self._outputs(self._fitted(), X)
 
     def predict(self, X: Any) -> Any:
         """The likeliest class; of tied classes the nearer, then the first."""
         fitted = self._fitted()
-        return like_input(X, _classes(fitted.examples)[_probabilities(fitted, X).argmax(axis=1)])
+        return like_input(X, _classes(fitted.examples)[self._outputs(fitted, X).argmax(axis=1)])
+
+    def _combiner(self, fitted: Fitted) -> Combine:
+        return lambda found: _vote(found, fitted.examples)
+
+    def _details(self, fitted: Fitted, findings: Findings, coverage: float | None) -> dict[str, Any]:
+        if coverage is not None:
+            raise InputError("A label has no interval. Leave out coverage, and read the probabilities.")
+        shares = findings.outputs
+        labels = _classes(fitted.examples)[shares.argmax(axis=1)]
+        return {"prediction": labels, "probability": shares.max(axis=1), "probabilities": shares}
 
     def _check(self, examples: Examples) -> None:
         classes = _classes(examples)
@@ -135,13 +147,6 @@ class Classifier(ClassifierMixin, Predictor):
 def _classes(examples: Examples) -> np.ndarray:
     assert examples.classes is not None
     return examples.classes
-
-
-def _probabilities(fitted: Fitted, X: Any) -> np.ndarray:
-    cells, calibration = fitted.design.space.read(X), fitted.design.calibration
-    if calibration is None:
-        return fitted.answer(fitted.points(cells), lambda found, _: _vote(found, fitted.examples))
-    return calibration.probabilities(fitted.blended(cells))
 
 
 def _vote(found: Neighbourhoods, examples: Examples) -> np.ndarray:

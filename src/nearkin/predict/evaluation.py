@@ -22,10 +22,12 @@ from nearkin.runtime.progress import task
 from nearkin.search.space import Geometry, Space
 from nearkin.tables import Cells, Conventions, Schema, read_target
 from nearkin.tables.inputs import as_table
+from nearkin.tables.threads import within_n_jobs
 
 PENALTIES = np.logspace(-3, 4, 8)
 
 
+@within_n_jobs
 def evaluate(
     model: Predictor,
     X: Any,

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin.metrics.points import offsets_of
+from nearkin.predict.design import Design
 from nearkin.predict.examples import Examples
-from nearkin.predict.fitted import Design, Fitted
+from nearkin.predict.fitted import Fitted
 from nearkin.predict.matches import as_matches, filtered_matches, merged_matches
 from nearkin.predict.memory import MOST_FOUND, Lister, Memory, first_width, next_width
 from nearkin.predict.neighbours import BLUR_OF_DISTANCE, Groups

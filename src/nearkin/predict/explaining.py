@@ -7,51 +7,57 @@ import numpy as np
 
 from nearkin.predict.combine import mean
 from nearkin.predict.explanation import Explanation, Explanations, Neighbor, written
-from nearkin.predict.fitted import Fitted
+from nearkin.predict.fitted import Combine, Fitted
 from nearkin.predict.learning.columns import column_shares
 from nearkin.predict.listing import adjusted, targets_of
 from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.predict.unusual import Assessment, Familiar
 from nearkin.predict.vote import vote
+from nearkin.predict.weighting import Weighting
 from nearkin.runtime.errors import InputError
-from nearkin.tables import GAP, Cells, Encoder
-from nearkin.tables.traits import EncodedTable, find_traits
+from nearkin.tables import GAP, Cells
+from nearkin.tables.traits import Baseline
 from nearkin.tables.words import Words, column_of, words_of
 
 OTHER_KS = (1, 3, 5, 15, 50)
-DRAWS = 200
+RAREST = 0.02  # So that one neighbour's rare level does not outshine what all of them have.
 MOST_SHARED_WORDS = 8
 
 
-def explain(model: Any, cells: Any, shown: int) -> Explanations:
+def explain(fitted: Fitted, cells: Any, combine: Combine, combine_name: str, shown: int) -> Explanations:
     if not isinstance(shown, Integral) or int(shown) < 1:
         raise InputError(f"shown is {shown!r}. Give the number of neighbours to print, at least 1.")
-    fitted: Fitted = model._fitted()
-    importances = model.feature_importances_
-    explainer = _Explainer(fitted)
-    combine = model.settings().get("combine", "mean").replace("linear", "mean")
-    answers = np.asarray(model.predict(cells)).tolist()
-    chances = None if model.numeric else model.predict_proba(cells)
-    assessment = explainer.familiar.assess(fitted, cells)
-    by_k = explainer.answers_by_k(cells)
+    if "explainer" not in fitted.memo:  # It gets no memo, or the cycle would keep a dropped model in memory.
+        fitted.memo["explainer"] = _Explainer(fitted._replace(memo={}), Familiar.of(fitted))
+    explainer, importances = fitted.memo["explainer"], fitted.importances()
+    points, k, labels = fitted.points(cells), fitted.design.setting.k, explainer.labels
+    lists = fitted.memory.lists(points, k)
+    outputs = fitted.finished(fitted.decided(lists, points, combine), cells)
+    answers = (
+        outputs[:, 0].tolist() if labels is None else [labels[j] for j in outputs.argmax(axis=1).tolist()]
+    )
+    assessment = explainer.familiar.assess(fitted, cells, lists.per_query(np.minimum, lists.distances))
+    by_k = explainer.answers_by_k(points, lists)
     explanations = Explanations()
     for row, answer in enumerate(answers):
         cell, verdict = cells.take([row]), Assessment(*(part[row : row + 1] for part in assessment))
-        found, adjustments = adjusted(fitted, cell)
-        shares = explainer.distance_shares(cell, found)
+        point = points[row : row + 1]
+        found, adjustments = adjusted(fitted, cell, point, lists.of_query(row))
+        near = fitted.examples.cells.take(found.rows)
+        shares = explainer.distance_shares(point, near, found.weights)
         explanations.append(
             Explanation(
                 name=cell.ids[0, 0] if cell.ids.size else None,
                 query=explainer.records(cell)[0],
                 prediction=answer,
-                probabilities=None if chances is None else explainer.by_class(chances[row]),
-                neighbors=explainer.neighbours(cell, found, adjustments),
-                combine=combine,
+                probabilities=None if labels is None else explainer.by_class(outputs[row]),
+                neighbors=explainer.neighbours(cell, near, found, adjustments),
+                combine=combine_name,
                 combined=explainer.combined(found, adjustments)
-                if fitted.design.blend or not model.numeric
+                if fitted.design.blend or labels is not None
                 else answer,
                 calibration=explainer.calibration(),
-                in_common=explainer.in_common(found),
+                in_common=explainer.baseline.traits(near, found.weights) if explainer.baseline else [],
                 distance_shares=shares,
                 by_k={k: answers_at[row] for k, answers_at in by_k.items()},
                 remoteness=float(verdict.percentiles[0]),
@@ -64,40 +70,46 @@ def explain(model: Any, cells: Any, shown: int) -> Explanations:
 
 
 class _Explainer:
-    def __init__(self, fitted: Fitted) -> None:
+    """What all of a model's explanations draw on."""
+
+    def __init__(self, fitted: Fitted, familiar: Familiar) -> None:
         self.fitted, self.examples, self.schema = fitted, fitted.examples, fitted.design.space.schema
-        self.is_table, self.familiar = isinstance(fitted.examples.cells, Cells), Familiar.of(fitted)
+        self.is_table, self.familiar = isinstance(fitted.examples.cells, Cells), familiar
         self.labels = None if self.examples.classes is None else self.examples.classes.tolist()
-        texts = self.familiar.typical.texts
+        self.columns, typical = list(self.schema.columns), familiar.typical
+        has_values, texts = typical.numbers.size or typical.codes.size, typical.texts
+        self.baseline = (
+            Baseline(self.schema, typical, familiar.census.counts, rarest=RAREST) if has_values else None
+        )
         is_prose = texts.size and fitted.design.setting.metric not in ("edit", "damerau", "hamming")
         self.words = Words.learn(texts) if is_prose else None
 
     def records(self, cells: Any) -> list[dict[str, Any]]:
-        return self.schema.restore(cells).to_dicts() if self.is_table else [{} for _ in range(len(cells))]
+        return self.schema.records(cells) if self.is_table else [{} for _ in range(len(cells))]
 
     def by_class(self, values: np.ndarray) -> dict[Any, float]:
         return dict(zip(self.labels or [], values.tolist(), strict=True))
 
     def by_importance(self, importances: np.ndarray, shares: dict[str, float]) -> list[str]:
-        importances = importances + [shares.get(column.name, 0) / 2 for column in self.schema.columns]
-        columns = [self.schema.columns[j] for j in np.argsort(-importances, kind="stable").tolist()]
+        importances = importances + [shares.get(column.name, 0) / 2 for column in self.columns]
+        columns = [self.columns[j] for j in np.argsort(-importances, kind="stable").tolist()]
         return [column.name for column in columns if column.is_feature and self.is_table]
 
-    def neighbours(self, cell: Any, found: Neighbourhoods, adjustments: np.ndarray) -> list[Neighbor]:
-        cells, targets = self.examples.cells.take(found.rows), self.examples.targets[found.rows].tolist()
-        return [
-            Neighbor(
-                row=int(self.examples.positions[found.rows[i]]),
-                name=cells.ids[i, 0] if cells.ids.size else None,
-                values=values,
-                target=targets[i] if self.labels is None else self.labels[targets[i]],
-                distance=float(found.distances[i]),
-                weight=float(found.weights[i]),
-                adjustment=float(adjustments[i, 0]) if self.labels is None else self.by_class(adjustments[i]),
-                shared_words=self._shared_words(cell.texts[0], cells.texts[i]),
-            )
-            for i, values in enumerate(self.records(cells))
-        ]
+    def neighbours(
+        self, cell: Any, near: Any, found: Neighbourhoods, adjustments: np.ndarray
+    ) -> list[Neighbor]:
+        targets = self.examples.targets[found.rows].tolist()
+        fields = (
+            self.examples.positions[found.rows].tolist(),
+            near.ids[:, 0].tolist() if near.ids.size else [None] * len(near),
+            self.records(near),
+            targets if self.labels is None else [self.labels[code] for code in targets],
+            found.distances.tolist(),
+            found.weights.tolist(),
+            adjustments[:, 0].tolist() if self.labels is None else list(map(self.by_class, adjustments)),
+            [self._shared_words(cell.texts[0], texts) for texts in near.texts],
+        )
+        return list(map(Neighbor, *fields))
 
     def _shared_words(self, first: np.ndarray, second: np.ndarray) -> list[str] | None:
         """The rarest first."""
@@ -117,46 +129,28 @@ class _Explainer:
         names = ("low", "high") if self.labels is None else ("floor", "sharpness")
         return {name: value for name in names if np.isfinite(value := getattr(calibration, name))} or None
 
-    def in_common(self, found: Neighbourhoods) -> list[Any]:
-        """The neighbours, each as often as its weight says, are set against a sample of all the rows."""
-        cells = self.examples.cells
-        if not cells.numbers.size and not cells.codes.size:
-            return []
-        draws = found.weights.cumsum().searchsorted((np.arange(DRAWS) + 0.5) / DRAWS)
-        compared = Cells.concatenate([cells.take(found.rows[draws]), self.familiar.typical])
-        table = EncodedTable(self.schema, compared, Encoder.learn(self.schema, compared, scale="standard"))
-        return find_traits(table, (np.arange(len(compared)) >= DRAWS).astype(int), slice(DRAWS, None))[0]
-
-    def distance_shares(self, cell: Any, found: Neighbourhoods) -> dict[str, float]:
+    def distance_shares(self, point: Any, near: Any, weights: np.ndarray) -> dict[str, float]:
         space, metric = self.fitted.design.space, self.fitted.design.setting.metric
         if getattr(space.form, "owners", None) is None:
             return {}
-        near = self.fitted.points(self.examples.cells.take(found.rows))
-        shares = column_shares(space, metric, near, self.fitted.points(cell), found.weights)
+        shares = column_shares(space, metric, self.fitted.points(near), point, weights)
         order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
-        return {self.schema.columns[j].name: float(shares[j]) for j in order.tolist()}
+        return {self.columns[j].name: float(shares[j]) for j in order.tolist()}
 
-    def answers_by_k(self, cells: Any) -> dict[int, list[Any]]:
+    def answers_by_k(self, points: Any, lists: Neighbourhoods) -> dict[int, list[Any]]:
         """What plain votes, or plain means, of other numbers of neighbours would give."""
-        points, targets, labels = self.fitted.points(cells), self.examples.targets, self.labels
+        targets, labels, row_weights = self.examples.targets, self.labels, self.fitted.row_weights
+        ks = [k for k in OTHER_KS if k <= len(targets)]
+        if (self.fitted.design.setting.k or 0) < ks[-1]:
+            lists = self.fitted.memory.lists(points, ks[-1])
 
-        def decide(found: Neighbourhoods, own: Any) -> np.ndarray:
-            if self.fitted.row_weights is not None:
-                found = found._replace(weights=found.weights * self.fitted.row_weights[found.rows])
-            return (
-                mean(found, targets[found.rows])
-                if labels is None
-                else vote(found, targets, len(labels)).argmax(axis=1)
-            )
+        def answers(k: int) -> list[Any]:
+            found = Weighting("uniform").apply(lists.first(k), row_weights)
+            if labels is None:
+                return mean(found, targets[found.rows]).tolist()
+            return [labels[code] for code in vote(found, targets, len(labels)).argmax(axis=1).tolist()]
 
-        answers = {
-            k: self.fitted.memory.answer(points, k, decide).tolist() for k in OTHER_KS if k <= len(targets)
-        }
-        return (
-            answers
-            if labels is None
-            else {k: [labels[code] for code in codes] for k, codes in answers.items()}
-        )
+        return {k: answers(k) for k in ks}
 
     def reasons(self, cell: Any, verdict: Assessment) -> list[str]:
         reasons = []
@@ -165,11 +159,11 @@ class _Explainer:
             reasons.append(f"{'all' if is_bare else 'most'} of its cells are empty")
         numbers, codes = (self.schema.positions(home).tolist() for home in ("numbers", "codes"))
         for j in np.flatnonzero(verdict.outside[0]).tolist():
-            column = self.schema.columns[numbers[j]]
+            column = self.columns[numbers[j]]
             value = written(self.records(cell)[0][column.name])
             reasons.append(f"{column.name} is {value}, where training had {column.reason}")
         reasons += [
-            f"{self.schema.columns[codes[j]].name} has a value that training did not"
+            f"{self.columns[codes[j]].name} has a value that training did not"
             for j in np.flatnonzero(verdict.unseen[0]).tolist()
         ]
         return reasons + ["even its nearest neighbour is far away"] * bool(verdict.is_far[0])

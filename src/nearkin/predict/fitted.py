@@ -1,84 +1,34 @@
 """A fitted model: all that a prediction reads, and the steps from a query to its answer."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from nearkin.metrics import Metric
+from nearkin.predict.combine import mean
+from nearkin.predict.design import Design
 from nearkin.predict.examples import Examples
 from nearkin.predict.growing import appended
-from nearkin.predict.learning.blend import Blend
-from nearkin.predict.learning.calibration import Calibration, Conformal
-from nearkin.predict.learning.trend import Trend
-from nearkin.predict.learning.views import Views
-from nearkin.predict.memory import Decide, Memory
+from nearkin.predict.learning.columns import importances_of
+from nearkin.predict.memory import Memory
 from nearkin.predict.neighbours import Neighbourhoods
-from nearkin.predict.tuning import Setting
 from nearkin.predict.vote import tally
-from nearkin.predict.weighting import Weighting
-from nearkin.search.space import Space
 from nearkin.storage import State
-from nearkin.storage.options import packed
 
 LOCAL_ROWS = 24  # The neighbours by which a query's difficulty is judged.
 SAVED_READY_FROM = 20_000  # Fewer rows are indexed again in a moment, which keeps their file small.
 
+Combine = Callable[[Neighbourhoods], np.ndarray]
+"""From weighted neighbours to outputs, of shape (queries, 1 or classes), where there is no blend."""
 
-class Design(NamedTuple):
-    """What `fit` chose. Adding rows leaves it as it is."""
 
-    space: Space
-    setting: Setting
-    blend: Blend | None = None
-    trend: Trend | None = None
-    calibration: Calibration | None = None
-    conformal: Conformal | None = None
-    importances: np.ndarray | None = None
-    recall: float = 1.0  # For predicting. Settings are chosen by exact search.
+class Findings(NamedTuple):
+    """What one search tells about each query."""
 
-    def admitting(self, targets: np.ndarray, classes: np.ndarray | None) -> Self:
-        """For more rows, whose `targets` may widen the range of a number, or for a third class."""
-        if classes is not None:
-            return self._replace(trend=None) if len(classes) > 2 else self
-        if self.calibration is None:
-            return self
-        low, high = min(self.calibration.low, targets.min()), max(self.calibration.high, targets.max())
-        return self._replace(calibration=Calibration(float(low), float(high)))
-
-    def relaid(self, plain: Space) -> Self:
-        """The same in a space whose encoder knows more levels."""
-        old = self.space.form
-        form = (
-            old.changed(encoder=getattr(plain.form, "encoder", plain.form))
-            if isinstance(old, Views)
-            else plain.form
-        )
-        blend = self.blend
-        if blend is not None and len(blend.coordinates):
-            blend = blend._replace(coordinates=_same_coordinates(blend.coordinates, old.owners, form.owners))
-        return self._replace(space=plain._replace(form=form), blend=blend)
-
-    def to_state(self) -> State:
-        _, metric, k, weighting = self.setting
-        return self._asdict() | {
-            "space": self.space.to_state(),
-            "setting": [packed("metric", metric), k, packed("weights", weighting.curve), weighting.width],
-            "trend": self.trend and self.trend.to_state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        space, (metric, k, *weighting) = Space.from_state(state["space"], Views), state["setting"]
-        return cls(
-            space,
-            Setting(space.scale, metric, k, Weighting(*weighting)),
-            state["blend"] and Blend(*state["blend"]),
-            state["trend"] and Trend.from_state(state["trend"]),
-            state["calibration"] and Calibration(*state["calibration"]),
-            state["conformal"] and Conformal(*state["conformal"]),
-            state["importances"],
-            state["recall"],
-        )
+    outputs: np.ndarray
+    nearest: np.ndarray  # The distance to the nearest row.
+    surroundings: np.ndarray  # Without columns, unless they were asked for.
 
 
 class Fitted(NamedTuple):
@@ -140,30 +90,71 @@ class Fitted(NamedTuple):
             self.memo["recall"] = 1.0 if k is None else self.memory.index.measured_recall(k)
         return self.memo["recall"]
 
+    def importances(self) -> np.ndarray:
+        if self.design.importances is not None:
+            return self.design.importances
+        if "importances" not in self.memo:
+            cells = self.examples.cells.take(
+                np.random.default_rng(0).permutation(len(self.examples.targets))[:2000]
+            )
+            self.memo["importances"] = importances_of(self.design.space, cells, self.design.setting.metric)
+        return self.memo["importances"]
+
+    def target_range(self) -> tuple[float, float]:
+        if "target range" not in self.memo:
+            self.memo["target range"] = self.examples.targets.min(), self.examples.targets.max()
+        return self.memo["target range"]
+
     def points(self, cells: Any) -> Any:
         return self.design.space.points(cells, self.design.setting.metric)
 
-    def answer(self, points: Any, decide: Decide) -> np.ndarray:
-        """What `decide` makes of each query's weighted neighbours. It is also given those queries' points."""
-        _, _, k, weighting = self.design.setting
-        return self.memory.answer(
-            points, k, lambda found, own: decide(weighting.apply(found, self.row_weights), own)
+    def outputs(self, cells: Any, combine: Combine) -> np.ndarray:
+        """Each query's number, or its classes' probabilities, in the shape (queries, 1 or classes)."""
+        decided = self.memory.answer(
+            self.points(cells), self.design.setting.k, lambda found, own: self.decided(found, own, combine)
         )
+        return self.finished(decided, cells)
 
-    def blended(self, cells: Any) -> np.ndarray:
-        """The blend's answer before calibration, of shape (queries, 1 or classes)."""
-        blend = self.design.blend
-        assert blend is not None
+    def findings(self, cells: Any, combine: Combine, with_surroundings: bool) -> Findings:
+        """`outputs`, and what else the same search shows."""
+        k, local = self.design.setting.k, self._local_rows() if with_surroundings else 0
+        is_shared = with_surroundings and k is not None and self.memory.is_exact
+        width = max(k or 0, local) if is_shared else k
 
         def decide(found: Neighbourhoods, own: Any) -> np.ndarray:
-            weights = blend.weigh(found, self.places, blend.places(own))
-            # Not a matrix product, whose rounding would depend on the batch.
-            mixed, trended = (
-                (shares[:, None] * weights).sum(axis=0) for shares in (blend.shares, blend.trend_shares)
-            )
-            return self._combined(found, mixed, trended)
+            decided = self.decided(found.first(k) if k and width != k else found, own, combine)
+            around = [self._surroundings(found.first(local))] if is_shared else []
+            return np.column_stack([decided, found.per_query(np.minimum, found.distances), *around])
 
-        return self._with_trend(self.answer(self.points(cells), decide), cells, blend.trend_shares.sum())
+        table = self.memory.answer(self.points(cells), width, decide)
+        count = 1 if self.examples.classes is None else len(self.examples.classes)
+        around = self.surroundings(cells) if with_surroundings and not is_shared else table[:, count + 1 :]
+        return Findings(self.finished(table[:, :count].copy(), cells), table[:, count], around)
+
+    def weighted(self, found: Neighbourhoods) -> Neighbourhoods:
+        """As the neighbours vote, or as a blend gets them."""
+        return self.design.setting.weighting.apply(found, self.row_weights)
+
+    def decided(self, found: Neighbourhoods, points: Any, combine: Combine) -> np.ndarray:
+        """The neighbours' part of the outputs."""
+        found, blend = self.weighted(found), self.design.blend
+        if blend is None:
+            return combine(found)
+        weights = blend.weigh(found, self.places, blend.places(points))
+        # Not a matrix product, whose rounding would depend on the batch.
+        mixed, trended = (
+            (shares[:, None] * weights).sum(axis=0) for shares in (blend.shares, blend.trend_shares)
+        )
+        return self._combined(found, mixed, trended)
+
+    def finished(self, decided: np.ndarray, cells: Any) -> np.ndarray:
+        """With the queries' own part of the trend, and calibrated."""
+        blend, trend, calibration = self.design.blend, self.design.trend, self.design.calibration
+        if blend and trend:
+            decided = decided + self.as_outputs(blend.trend_shares.sum() * trend.at(cells))
+        if calibration is None:
+            return decided
+        return (calibration.numbers if self.examples.classes is None else calibration.probabilities)(decided)
 
     def by_member(self, cells: Any) -> np.ndarray:
         """Each member's answer, and then each one's with the trend, of shape (queries, members, outputs)."""
@@ -171,13 +162,14 @@ class Fitted(NamedTuple):
         assert blend is not None
 
         def decide(found: Neighbourhoods, own: Any) -> np.ndarray:
+            found = self.weighted(found)
             weights = blend.weigh(found, self.places, blend.places(own))
             answers = [self._combined(found, member, None) for member in weights]
             if self.design.trend:
                 answers += [self._combined(found, member, member) for member in weights]
             return np.stack(answers, axis=1)
 
-        answers = self.answer(self.points(cells), decide)
+        answers = self.memory.answer(self.points(cells), self.design.setting.k, decide)
         if self.design.trend:
             answers[:, len(blend.members) :] += self.as_outputs(self.design.trend.at(cells))[:, None]
         return answers
@@ -193,39 +185,28 @@ class Fitted(NamedTuple):
             answers -= self.as_outputs(found.per_query(np.add, trended * self.trend_values[found.rows]))
         return answers
 
-    def _with_trend(self, answers: np.ndarray, cells: Any, share: float) -> np.ndarray:
-        trend = self.design.trend
-        return answers + self.as_outputs(share * trend.at(cells)) if trend else answers
-
     def as_outputs(self, shifts: np.ndarray) -> np.ndarray:
         """What the trend gives to the second of two classes, it takes from the first."""
         return shifts[:, None] if self.examples.classes is None else shifts[:, None] * (-1.0, 1.0)
 
     def surroundings(self, cells: Any) -> np.ndarray:
         """For each query: how its near rows' targets vary, the same less the trend, and how far they are."""
-        targets, unit = self.examples.targets, np.ptp(self.examples.targets) or 1.0
+        return self.memory.answer(
+            self.points(cells), self._local_rows(), lambda found, _: self._surroundings(found)
+        )
 
-        def spread(found: Neighbourhoods, values: np.ndarray) -> np.ndarray:
+    def _local_rows(self) -> int:
+        return min(LOCAL_ROWS, len(self.examples.targets))
+
+    def _surroundings(self, found: Neighbourhoods) -> np.ndarray:
+        def spread(values: np.ndarray) -> np.ndarray:
             return mean(found, np.abs(values - found.per_neighbour(mean(found, values))))
 
-        def mean(found: Neighbourhoods, values: np.ndarray) -> np.ndarray:
-            return found.per_query(np.add, found.weights * values) / found.per_query(np.add, found.weights)
-
-        def decide(found: Neighbourhoods, own: Any) -> np.ndarray:
-            near = targets[found.rows] / unit
-            rest = near - self.trend_values[found.rows] / unit if len(self.trend_values) else near
-            return np.column_stack(
-                [spread(found, near) * unit, spread(found, rest) * unit, mean(found, found.distances)]
-            )
-
-        return self.memory.answer(self.points(cells), min(LOCAL_ROWS, len(targets)), decide)
-
-
-def _same_coordinates(coordinates: np.ndarray, old_owners: np.ndarray, new_owners: np.ndarray) -> np.ndarray:
-    """Where some coordinates lie once a category has more. Each keeps its place in its column's run."""
-    old_runs, new_runs = (np.flatnonzero(np.diff(owners, prepend=-1)) for owners in (old_owners, new_owners))
-    runs = old_runs.searchsorted(coordinates, "right") - 1
-    return np.minimum(new_runs[runs] + coordinates - old_runs[runs], len(new_owners) - 1)
+        low, high = self.target_range()
+        unit = high - low or 1.0
+        near = self.examples.targets[found.rows] / unit
+        rest = near - self.trend_values[found.rows] / unit if len(self.trend_values) else near
+        return np.column_stack([spread(near) * unit, spread(rest) * unit, mean(found, found.distances)])
 
 
 def _adjusting(design: Design, cells: Any, points: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -9,14 +9,10 @@ from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.runtime.errors import InputError
 
 
-def found_for(fitted: Fitted, points: Any) -> Neighbourhoods:
-    """Each query's neighbours as a blend gets them, or as they vote if there is none."""
-    return Neighbourhoods.of_objects(fitted.answer(points, lambda found, _: found.as_objects()))
-
-
 def listed(fitted: Fitted, cells: Any) -> Neighbourhoods:
     """Each query's neighbours, nearest first, with weights that sum to 1."""
-    found, blend = found_for(fitted, fitted.points(cells)), fitted.design.blend
+    blend, k = fitted.design.blend, fitted.design.setting.k
+    found = fitted.weighted(fitted.memory.lists(fitted.points(cells), k))
     if blend is None:
         return found.tidied()
     weights = blend.shares @ _kernel_weights(fitted, found)
@@ -37,10 +33,11 @@ def targets_of(fitted: Fitted, rows: np.ndarray) -> np.ndarray:
     return targets if classes is None else 1.0 * (targets == np.arange(len(classes)))
 
 
-def adjusted(fitted: Fitted, cell: Any) -> tuple[Neighbourhoods, np.ndarray]:
-    """One query's neighbours, as in `listed`, and what is added to each one's target."""
-    point, blend = fitted.points(cell), fitted.design.blend
-    found = found_for(fitted, point)
+def adjusted(
+    fitted: Fitted, cell: Any, point: Any, found: Neighbourhoods
+) -> tuple[Neighbourhoods, np.ndarray]:
+    """The neighbours `found` for one query, as in `listed`, and what is added to each one's target."""
+    found, blend = fitted.weighted(found), fitted.design.blend
     targets = targets_of(fitted, found.rows)
     if blend is None:
         return _weighty(found, found.weights / found.weights.sum(), np.zeros_like(targets))

@@ -19,6 +19,7 @@ from nearkin.storage import State
 MOST_FOUND = 2_000_000  # Points that one search may return, over all its queries.
 MOST_LISTED = 100_000  # Neighbourhoods that one thread lists at a time.
 CROWD = 32  # With more copies of a point than this, copies among the queries are worth looking for.
+PILOTED_FROM, PILOT_STRIDE = 2048, 16  # From this many queries, one in so many goes first.
 
 Decide = Callable[[Neighbourhoods, Any], np.ndarray]
 
@@ -33,6 +34,11 @@ class Lister:
     @property
     def n_points(self) -> int:
         return len(self.groups.starts) - 1
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a query's nearest points are the same however many are asked for."""
+        return True
 
     def answer(self, queries: Any, k: int | None, decide: Decide) -> np.ndarray:
         """Hand the queries' k nearest rows (None: all) and points to `decide` in batches; gather answers."""
@@ -59,14 +65,33 @@ class Lister:
         ordered[places] = answers
         return ordered
 
+    def lists(self, queries: Any, k: int | None) -> Neighbourhoods:
+        """All that `answer` would hand to `decide`, in one piece."""
+        return Neighbourhoods.of_objects(self.answer(queries, k, lambda found, _: found.as_objects()))
+
     def nearest_distances(self, queries: Any) -> np.ndarray:
-        return self._nearest(queries, np.arange(queries.shape[0]), 1).distances[:, 0]
+        count = queries.shape[0]
+        return self._nearest(queries, np.arange(count), 1).distances[:, 0] if count else np.empty(0)
 
     def _shortlists(self, queries: Any, k: int | None) -> Iterator[tuple[np.ndarray, Shortlist, np.ndarray]]:
         """Yield a batch of queries, its shortlist, and which of the batch have their whole tie in it."""
+        numbers, width = (
+            np.arange(queries.shape[0]),
+            self.n_points if k is None else first_width(k, self.n_points),
+        )
+        if k is not None and len(numbers) >= PILOTED_FROM and self.is_exact:
+            # Ties call for more points than k, and copies for fewer. Some of the queries show how many.
+            is_pilot, needs = numbers % PILOT_STRIDE == 0, []
+            for batch, shortlist, complete in self._widening(queries, numbers[is_pilot], k, width):
+                needs.append(shortlist.ends[complete])
+                yield batch, shortlist, complete
+            numbers, width = numbers[~is_pilot], int(np.quantile(np.concatenate(needs), 0.97)) + 1
+        yield from self._widening(queries, numbers, k, min(width, self.n_points))
+
+    def _widening(
+        self, queries: Any, pending: np.ndarray, k: int | None, width: int
+    ) -> Iterator[tuple[np.ndarray, Shortlist, np.ndarray]]:
         count = self.n_points
-        width = count if k is None else first_width(k, count)
-        pending = np.arange(queries.shape[0])
         while True:
             unfinished = []
             step = max(1, MOST_FOUND // width)
@@ -114,6 +139,10 @@ class Memory(Lister):
             measure, measure.prepare(points, Role("data", True, space.n_jobs)), space.n_jobs, recall
         )
         return cls(space, groups, metric, index, _has_crowd(groups), points if all_vote else None)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.index.recall == 1
 
     def joined(self, points: Any) -> Self:
         """A memory with more rows. A copy of an earlier point is indexed again, and simply ties with it."""

@@ -37,6 +37,19 @@ class Neighbourhoods(NamedTuple):
         """Cut one value a neighbour into one array a query."""
         return np.split(values, self.offsets[1:])[:-1]
 
+    def of_query(self, query: int) -> Self:
+        start, stop = self.offsets[query : query + 2]
+        return type(self)(np.array([0, stop - start]), *(part[start:stop] for part in self[1:]))
+
+    def first(self, k: int) -> Self:
+        """From ascending lists of at least `k` rows, those that a search for `k` would give, unweighted."""
+        edges = self.per_neighbour(self.distances[self.offsets[:-1] + k - 1])
+        kept, is_last = self.distances <= edges, self.distances == edges
+        offsets, tied = offsets_of(kept)[self.offsets], self.per_query(np.add, is_last)
+        last_shares = (k - (offsets[1:] - offsets[:-1] - tied)) / tied
+        weights = np.where(is_last, self.per_neighbour(last_shares), 1.0)
+        return type(self)(offsets, self.rows[kept], self.distances[kept], weights[kept])
+
     def tidied(self) -> Self:
         """Each query's neighbours ascending by (distance, row), with weights that sum to 1."""
         order = np.lexsort((self.rows, self.distances, self.per_neighbour(np.arange(len(self.offsets) - 1))))

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from nearkin.predict.base import Predictor
 from nearkin.predict.combine import COMBINERS, combiner, takes_weights
 from nearkin.predict.examples import Examples
-from nearkin.predict.fitted import Fitted
+from nearkin.predict.fitted import Combine, Findings, Fitted
 from nearkin.predict.learning.calibration import Conformal
 from nearkin.predict.neighbours import Neighbourhoods
 from nearkin.predict.options import Freedom, candidates, check_choice, freedom_of
@@ -18,6 +18,7 @@ from nearkin.predict.tuning import Judge, name_of
 from nearkin.runtime.errors import InputError
 from nearkin.search.space import is_auto
 from nearkin.tables import Schema, like_input
+from nearkin.tables.threads import within_n_jobs
 
 
 class Regressor(RegressorMixin, Predictor):
@@ -58,38 +59,44 @@ class Regressor(RegressorMixin, Predictor):
 
     def predict(self, X: Any) -> Any:
         """One number for each row of `X`."""
-        return like_input(X, self._predicted(self._fitted(), X))
+        return like_input(X, self._outputs(self._fitted(), X)[:, 0])
 
+    @within_n_jobs
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """The low and high ends, in the shape (rows, 2), of intervals that hold the truth this often.
 
         They are conformal, and wider where the neighbours are far or disagree.
         """
-        if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
-            raise InputError(f"coverage is {coverage!r}. Give a share between 0 and 1, such as 0.9.")
         fitted = self._fitted()
-        cells = fitted.design.space.read(X)
-        predicted = self._predicted(fitted, cells)
-        half_widths = self._conformal(fitted).half_widths(fitted.surroundings(cells), predicted, coverage)
-        ends = np.column_stack([predicted - half_widths, predicted + half_widths])
-        # A target that was never negative, such as a price, is taken to stay so.
-        return (
-            np.maximum(ends, np.minimum(predicted, 0)[:, None])
-            if fitted.examples.targets.min() >= 0
-            else ends
-        )
+        findings = fitted.findings(fitted.design.space.read(X), self._combiner(fitted), True)
+        return self._intervals(fitted, findings, coverage)
 
     def settings(self) -> dict[str, Any]:
         blend = self._fitted().design.blend
         is_adjusted = blend is not None and bool(len(blend.coordinates) or blend.trend_shares.any())
-        return super().settings() | {"combine": "linear" if is_adjusted else name_of(self._combine())}
+        return super().settings() | {"combine": "linear" if is_adjusted else self._combine_name()}
 
-    def _predicted(self, fitted: Fitted, X: Any) -> np.ndarray:
-        cells, calibration = fitted.design.space.read(X), fitted.design.calibration
-        if calibration is not None:
-            return calibration.numbers(fitted.blended(cells)[:, 0])
+    def _combiner(self, fitted: Fitted) -> Combine:
         combine, targets = combiner(self._combine()), fitted.examples.targets
-        return fitted.answer(fitted.points(cells), lambda found, _: combine(found, targets[found.rows]))
+        return lambda found: combine(found, targets[found.rows])[:, None]
+
+    def _combine_name(self) -> str:
+        return name_of(self._combine())
+
+    def _details(self, fitted: Fitted, findings: Findings, coverage: float | None) -> dict[str, Any]:
+        columns = {"prediction": findings.outputs[:, 0]}
+        if coverage is not None:
+            columns["low"], columns["high"] = self._intervals(fitted, findings, coverage).T
+        return columns
+
+    def _intervals(self, fitted: Fitted, findings: Findings, coverage: float) -> np.ndarray:
+        if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
+            raise InputError(f"coverage is {coverage!r}. Give a share between 0 and 1, such as 0.9.")
+        predicted = findings.outputs[:, 0]
+        half_widths = self._conformal(fitted).half_widths(findings.surroundings, predicted, coverage)
+        ends = np.column_stack([predicted - half_widths, predicted + half_widths])
+        # A target that was never negative, such as a price, is taken to stay so.
+        return np.maximum(ends, np.minimum(predicted, 0)[:, None]) if fitted.target_range()[0] >= 0 else ends
 
     def _conformal(self, fitted: Fitted) -> Conformal:
         """From `fit` if it held rows out. Otherwise some are held out now, from the same design."""
@@ -104,10 +111,10 @@ class Regressor(RegressorMixin, Predictor):
                     setting=setting._replace(k=setting.k and min(setting.k, len(known)))
                 )
                 rest = Fitted.hold(design, examples.take(known), None if weights is None else weights[known])
-                cells = examples.cells.take(held_out)
-                parts.append(
-                    (rest.surroundings(cells), self._predicted(rest, cells), examples.targets[held_out])
+                outputs, _, surroundings = rest.findings(
+                    examples.cells.take(held_out), self._combiner(rest), True
                 )
+                parts.append((surroundings, outputs[:, 0], examples.targets[held_out]))
             fitted.memo["conformal"] = Conformal.learn(*map(np.concatenate, zip(*parts, strict=True)))
         return fitted.design.conformal or fitted.memo["conformal"]
 

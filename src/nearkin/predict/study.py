@@ -5,14 +5,15 @@ the blend, its calibration and the widths of intervals come from rows that took 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.predict.design import Design
 from nearkin.predict.examples import Examples
-from nearkin.predict.fitted import Design, Fitted
+from nearkin.predict.fitted import Fitted
 from nearkin.predict.learning.blend import AS_GIVEN, KERNELS, LONGEST_LIST, SLOPES, Blend, best_shares
 from nearkin.predict.learning.calibration import Calibration, Conformal
 from nearkin.predict.learning.columns import ColumnLearner, importances_of
@@ -23,7 +24,7 @@ from nearkin.predict.options import Freedom
 from nearkin.predict.point_sets import canonical_order
 from nearkin.predict.tuning import Grid, Judge, LeaveOneOut, Setting, Trial
 from nearkin.predict.weighting import Weighting
-from nearkin.runtime.threads import each, thread_count
+from nearkin.runtime.threads import each, thread_count, thread_limit
 from nearkin.search.space import Space
 from nearkin.tables import Encoder
 
@@ -80,7 +81,7 @@ class Study:
     def design(self) -> tuple[Design, list[Trial]]:
         """The design, and the leave-one-out trials of single settings."""
         numbers = range(len(self.folds))
-        each(self.trend_for, [None, *numbers], self.n_jobs, "Fitting the trend")
+        self._each(self.trend_for, [None, *numbers], "Fitting the trend")
         grid, scaled, importances = self.grid, self.scaled, None
         spaces: list[Space] = []
         rehearsals: list[Rehearsal] = []
@@ -96,10 +97,12 @@ class Study:
         members = self._members(design, trials)
         if not rehearsals or not self.freedom.blends:
             designs = [design._replace(space=space) for space in spaces or [design.space] * len(numbers)]
-            rehearsals = each(
-                lambda f: self._rehearse(f, designs[f], members), numbers, self.n_jobs, "Blending"
-            )
+            rehearsals = self._each(lambda f: self._rehearse(f, designs[f], members), numbers, "Blending")
         return self._blended(design, members, _joined(rehearsals)), trials
+
+    def _each(self, work: Callable[[Any], Any], items: Sequence[Any], label: str) -> list[Any]:
+        """The threads go to the items, and only those left over to the work within one."""
+        return each(thread_limit(self.inner_jobs)(work), items, self.n_jobs, label)
 
     def _best_setting(
         self, grid: Grid, scaled: Callable[[str | None], Space], spaces: list[Space]
@@ -144,13 +147,15 @@ class Study:
         powers = [power for power, metric in METRICS.items() if metric in self.freedom.learnable_metrics]
         every = range(len(self.folds))
         first = every[: math.ceil(ENOUGH_TO_COMPARE / len(self.folds[0].held_out))]
-        each(attempt, [(fold, power) for fold in first for power in powers], self.n_jobs, "Choosing a metric")
+        self._each(attempt, [(fold, power) for fold in first for power in powers], "Choosing a metric")
         power = min(powers, key=lambda power: losses(first, power).mean())
         metric = METRICS[power]
         equal = Design(self.plain, _listing(self.plain.scale, metric))
         unscaled_members = members[members[:, 1] == 0]
-        done = each(attempt, [(fold, power) for fold in every], self.n_jobs, "Weighing the columns")
-        unweighted = each(lambda fold: self._rehearse(fold, equal, unscaled_members), every, self.n_jobs)
+        done = self._each(attempt, [(fold, power) for fold in every], "Weighing the columns")
+        unweighted = self._each(
+            lambda fold: self._rehearse(fold, equal, unscaled_members), every, "Comparing"
+        )
         spaces, rehearsals = map(list, zip(*done, strict=True))
         space = learner.averaged(spaces)
         importances = importances_of(space, self.examples.cells, metric)

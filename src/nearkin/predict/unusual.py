@@ -34,8 +34,8 @@ class Familiar(NamedTuple):
     """What the training rows are like."""
 
     nearest: np.ndarray  # Some points' distances to the nearest other point, ascending.
-    lows: np.ndarray
-    highs: np.ndarray
+    far: float  # The distance from which a nearest neighbour is far.
+    census: Census
     is_closed: np.ndarray  # For each category: whether new levels are rare.
     most_gaps: float
     typical: Any  # The cells of a sample.
@@ -53,22 +53,20 @@ class Familiar(NamedTuple):
         """`cells` may be a sample of the rows that `census` counted."""
         singles = np.array([np.count_nonzero(counts == 1) for counts in census.counts])
         is_closed, typical = singles < RARELY_NEW * census.n_rows, cells.take(_some(len(cells)))
-        return cls(np.sort(nearest), census.lows, census.highs, is_closed, float(most_gaps), typical)
+        far = FAR_FACTOR * float(np.quantile(nearest, FAR_QUANTILE))
+        return cls(np.sort(nearest), far, census, is_closed, float(most_gaps), typical)
 
-    def assess(self, fitted: Fitted, cells: Any) -> Assessment:
-        distances = fitted.memory.nearest_distances(fitted.points(cells)) if len(cells) else np.empty(0)
-        is_far = distances > FAR_FACTOR * np.quantile(self.nearest, FAR_QUANTILE)
-        if fitted.design.setting.metric in (
-            "cosine",
-            "jaccard",
-        ):  # These stop at 1, where rows share nothing.
-            is_far |= distances >= 1
-        gaps, margins = gap_shares(cells), RANGE_MARGIN * (self.highs - self.lows)
+    def assess(self, fitted: Fitted, cells: Any, distances: np.ndarray) -> Assessment:
+        """`distances` are those of the queries from their nearest rows."""
+        is_far, (_, lows, highs, _) = distances > self.far, self.census
+        if fitted.design.setting.metric in ("cosine", "jaccard"):
+            is_far |= distances >= 1  # These stop at 1, where rows share nothing.
+        gaps, margins = gap_shares(cells), RANGE_MARGIN * (highs - lows)
         return Assessment(
             self.nearest.searchsorted(distances) / len(self.nearest),
             is_far,
             (gaps == 1) | (gaps > max(self.most_gaps, 0.5)),
-            (cells.numbers < self.lows - margins) | (cells.numbers > self.highs + margins),
+            (cells.numbers < lows - margins) | (cells.numbers > highs + margins),
             (cells.codes == UNSEEN) & self.is_closed,
         )
 

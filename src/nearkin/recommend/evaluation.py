@@ -17,6 +17,7 @@ from nearkin.recommend.settings import generator, whole_number
 from nearkin.recommend.sparse import ONES, Rows
 from nearkin.runtime.errors import InputError
 from nearkin.tables.columns import counted
+from nearkin.tables.threads import within_n_jobs
 
 Scores = dict[str, dict[str, float]]
 """By contender ("model", "popularity", "bias"), then by measure."""
@@ -81,6 +82,7 @@ class Evaluation:
         return "\n".join(lines)
 
 
+@within_n_jobs
 def evaluate(
     recommender: Recommender,
     data: Any,

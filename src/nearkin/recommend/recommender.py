@@ -10,6 +10,7 @@ from nearkin.recommend import frames, queries
 from nearkin.recommend.frames import Picked
 from nearkin.recommend.lists import Lists, top_lists
 from nearkin.recommend.model import Model
+from nearkin.recommend.names import UNKNOWN
 from nearkin.recommend.rankers import Audience
 from nearkin.recommend.ratings import Rater
 from nearkin.recommend.reading import Read, Reading, read_data, read_titles
@@ -22,6 +23,7 @@ from nearkin.runtime.threads import thread_count
 from nearkin.storage import State, write_model
 from nearkin.tables.columns import counted
 from nearkin.tables.inputs import library
+from nearkin.tables.threads import within_n_jobs
 
 OPTIONS = (
     "method",
@@ -75,6 +77,7 @@ class Recommender:
         changed = (f"{name}={value!r}" for name, value in self.get_params().items() if value != usual[name])
         return f"Recommender({', '.join(changed)})"
 
+    @within_n_jobs
     def fit(self, data: Any, *, titles: Any = None, **reading: Any) -> Self:
         """Learn from a frame, a sparse matrix of users by items, a list of baskets, or a file.
 
@@ -98,6 +101,7 @@ class Recommender:
         self._model = Model.tune(read, self._checked_options(), self.random_state, self.n_jobs)
         return self._model
 
+    @within_n_jobs
     def partial_fit(self, data: Any, *, titles: Any = None, **reading: Any) -> Self:
         """Add rows, without tuning again: the result is that of fitting all rows with `settings()`."""
         if (model := self._model) is None:
@@ -126,6 +130,7 @@ class Recommender:
         self._model = model.refitted(data.keeping(~doomed).compacted(), model.read.titles, self.n_jobs)
         return self
 
+    @within_n_jobs
     def recommend(
         self,
         users: Any = None,
@@ -167,6 +172,7 @@ class Recommender:
             )
         return frames.frame(columns, self.frames_)
 
+    @within_n_jobs
     def predict(self, users: Any, items: Any, *, details: bool = False) -> Any:
         """An array of ratings, pair by pair; one user or item goes with all of the others.
 
@@ -216,6 +222,7 @@ class Recommender:
         found = comparison.nearest(comparison.rows.take(own), own, whole_number("n", n), self.n_jobs)
         return found.holding(np.minimum(found.values, 1))  # Rounding can pass 1 by a hair.
 
+    @within_n_jobs
     def explain(self, user: Any = None, item: Any = None, *, history: Any = None, of: str = "score") -> Any:
         """The terms that add up to the score in `recommend`, or with of="rating" to `predict`.
 
@@ -239,6 +246,10 @@ class Recommender:
         else:
             reasons = model.ranker.reasons(audience, np.array([number]))[0]
         return frames.frame(frames.reason_columns(model, reasons, audience.visitor), self.frames_)
+
+    def has_item(self, item: Any) -> bool:
+        """Whether an item has this id or title. A title that several have is an error."""
+        return self._fitted().catalogue.number(item) != UNKNOWN
 
     def find_item(self, item: Any) -> Any:
         """The id of the item with this id or title. If there is none, the error offers the closest."""

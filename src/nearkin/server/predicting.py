@@ -60,7 +60,7 @@ class Predicting:
         ]
 
     def warm(self) -> None:
-        cells = self.model._fitted().examples.cells
+        cells = self.model.cells_
         coverage = 0.5 if self.model.numeric and len(cells) > 1 else None
         self._explain(Query(cells.take([0])))
         warm(lambda some: self._predictions(Query(some, coverage)), cells.take, len(cells))
@@ -78,19 +78,11 @@ class Predicting:
         return [{"predictions": list(islice(answered[coverage], len(cells)))} for cells, coverage in queries]
 
     def _predictions(self, query: Query) -> list[dict[str, Any]]:
-        model, cells = self.model, query.cells
-        if model.numeric:
-            columns = {"prediction": model.predict(cells).tolist()}
-            if query.coverage:
-                columns["low"], columns["high"] = model.predict_interval(cells, query.coverage).T.tolist()
-        else:
-            shares = model.predict_proba(cells)
-            columns = {
-                "prediction": [self.labels[j] for j in shares.argmax(axis=1).tolist()],
-                "probability": shares.max(axis=1).tolist(),
-                "probabilities": [dict(zip(self.labels, row, strict=True)) for row in shares.tolist()],
-            }
-        columns["unusual"] = model.is_unusual(cells).tolist()
+        columns = {name: values.tolist() for name, values in self.model.predict_details(*query).items()}
+        if not self.model.numeric:
+            columns["probabilities"] = [
+                dict(zip(self.labels, row, strict=True)) for row in columns["probabilities"]
+            ]
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def _explain(self, query: Query) -> dict[str, Any]:

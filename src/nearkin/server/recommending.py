@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import PlainValidator, TypeAdapter, WithJsonSchema
 
 from nearkin.recommend import Recommender
-from nearkin.recommend.names import UNKNOWN, id_text
+from nearkin.recommend.names import id_text
 from nearkin.runtime.errors import InputError
 from nearkin.server import answers
 from nearkin.server.endpoint import Endpoint, Request
@@ -22,7 +22,6 @@ class Recommending:
     def __init__(self, model: Recommender, shown: frozenset[str], limits: Limits) -> None:
         self.model, self.shown, self.limits = copy(model), shown, limits
         self.model.frames_ = "polars"
-        self.catalogue = model._fitted().catalogue  # Its look-up, unlike `find_item`, makes no suggestions.
         settings = model.settings()
         self.has_ratings, self.by_users = (
             bool(settings["predicting"]),
@@ -159,7 +158,7 @@ class Recommending:
 
     def _is_known(self, item: Any, *place: str | int) -> bool:
         try:
-            return self.catalogue.number(item) != UNKNOWN
+            return self.model.has_item(item)
         except InputError:
             raise Refusal("Several items have this title. Give an id.", field_name(*place)) from None
 

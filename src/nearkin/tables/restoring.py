@@ -1,6 +1,6 @@
 """From read values back to a column as the user knows it."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,10 +22,24 @@ def restore_column(column: Column, values: np.ndarray) -> "pl.Series":
         integers = column.whole and str not in set(map(type, values))
         return pl.Series(column.name, values.tolist(), pl.Int64 if integers else pl.String, strict=False)
     series = pl.Series(column.name, values, nan_to_null=True)
-    whole = column.whole and ((series == series.round()) & (series.abs() <= 2**53)).all()
+    whole = _are_whole(column, values)
     if column.kind == "date":
         moments = (series * MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
         return moments.cast(pl.Date) if whole else moments
     if whole and column.padded:
         return series.cast(pl.Int64).cast(pl.String).str.zfill(column.padded)
     return series.cast(pl.Int64) if whole else series
+
+
+def restore_values(column: Column, values: np.ndarray) -> list[Any]:
+    """The same as a list. For a few rows, making a series would cost more than all the rest."""
+    if column.kind in ("boolean", "category"):
+        return [None if code < 0 else column.levels[code] for code in values.tolist()]
+    if column.kind != "number" or column.padded:
+        return restore_column(column, values).to_list()
+    kind = int if _are_whole(column, values) else float
+    return [None if value != value else kind(value) for value in values.tolist()]
+
+
+def _are_whole(column: Column, values: np.ndarray) -> bool:
+    return column.whole and not ((values % 1 > 0) | (np.abs(values) > 2**53)).any()

@@ -70,6 +70,11 @@ class Scaler:
         return np.maximum(np.minimum(scaled, FARTHEST, out=scaled), -FARTHEST, out=scaled)
 
 
+def shrinking(largest: np.ndarray) -> np.ndarray:
+    """The powers of two that bring these sizes to about 1."""
+    return np.ldexp(1.0, np.minimum(-np.frexp(largest)[1], 1000))
+
+
 def _measure(numbers: np.ndarray, scale: str | None) -> dict[str, np.ndarray]:
     rows, width = numbers.shape
     if rows < THREADED_ROWS or width == 0:
@@ -92,7 +97,7 @@ def _statistics(columns: np.ndarray, scale: str | None) -> tuple[Any, ...]:
         ordered[gaps] = 0
     last = count[:, None] - 1
     largest = np.maximum(np.abs(ordered[:, :1]), np.abs(ordered[lines, last]))
-    shrink = np.ldexp(1.0, np.minimum(-np.frexp(largest)[1], 1000))
+    shrink = shrinking(largest)
     ordered *= shrink
 
     def quantiles(shares: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from nearkin.tables.inputs import Table, as_table, column_positions, placeholder
 from nearkin.tables.learning import each_column, learn_columns
 from nearkin.tables.readers import Doubt, Reader, Strays, reader_for
 from nearkin.tables.reading import TableReading
-from nearkin.tables.restoring import restore_column
+from nearkin.tables.restoring import restore_column, restore_values
 from nearkin.tables.roles import column_position, column_roles, require_features
 from nearkin.tables.spelling import MARKS, POINT, UNSTATED, Conventions
 
@@ -252,9 +252,19 @@ class Schema:
         """The rows in the user's names, spellings and units, without the unused columns."""
         import polars as pl
 
-        values = [column for home in _DTYPES for column in getattr(cells, home).T]
-        ordered = sorted(zip(self._used, values, strict=True), key=lambda pair: pair[0])
-        return pl.DataFrame([restore_column(self.columns[j], column) for j, column in ordered])
+        return pl.DataFrame([restore_column(*pair) for pair in self._by_column(cells)])
+
+    def records(self, cells: Cells) -> list[dict[str, Any]]:
+        """What `restore` gives, as one dict a row."""
+        named = {column.name: restore_values(column, values) for column, values in self._by_column(cells)}
+        return [dict(zip(named, row, strict=True)) for row in zip(*named.values(), strict=True)]
+
+    def _by_column(self, cells: Cells) -> list[tuple[Column, np.ndarray]]:
+        """In the table's order."""
+        values = dict(
+            zip(self._used, (column for home in _DTYPES for column in getattr(cells, home).T), strict=True)
+        )
+        return [(column, values[j]) for j, column in enumerate(self.columns) if j in values]
 
     def to_state(self) -> State:
         columns = None if self._columns is None else [asdict(column) for column in self._columns]

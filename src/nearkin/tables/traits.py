@@ -5,28 +5,23 @@ from the table's, in standard deviations, and one that only repeats a stronger o
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from nearkin.tables.cells import GAP, Cells
+from nearkin.tables.cells import GAP, UNSEEN, Cells
 from nearkin.tables.columns import Column
-from nearkin.tables.encoder import Encoder
-from nearkin.tables.members import means_by_cluster, membership, sample_rows
+from nearkin.tables.members import sample_rows
+from nearkin.tables.scales import shrinking
 from nearkin.tables.schema import Schema
 
 MOST_TRAITS, MOST_CONSIDERED = 4, 60
 NOTABLE, LESSER = 0.3, 0.4  # A trait is this many deviations out, and this share of the cluster's strongest.
 ALIKE = 0.8  # The correlation from which two features say the same.
 COMPARED_ROWS = 2000
-
-
-class EncodedTable(NamedTuple):
-    schema: Schema
-    cells: Cells
-    encoder: Encoder
 
 
 @dataclass
@@ -72,96 +67,109 @@ class Trait:
         )
 
 
-class Features(NamedTuple):
-    """Some features of one kind, and their figures by cluster."""
+class Baseline:
+    """The rows that groups are set against. Its features are the numbers, the levels, then numbers' gaps."""
 
-    columns: list[Column]
-    levels: list[str | None]
-    means: np.ndarray  # (clusters, features)
-    overall: np.ndarray
-    spreads: np.ndarray
-    sample: np.ndarray  # (sampled rows, features)
+    def __init__(
+        self,
+        schema: Schema,
+        cells: Cells,
+        counts: list[np.ndarray],
+        idle: Collection[int] = (),
+        rarest: float = 0,
+    ) -> None:
+        """`cells` may be a sample of the rows whose `code_counts` are given.
 
+        The `idle` columns have no traits, and a level stands out no more than if its share were `rarest`.
+        """
+        numbers, coded = schema.positions("numbers").tolist(), schema.positions("codes").tolist()
+        columns, gaps = list(schema.columns), np.isnan(cells.numbers)
+        self._gappy = np.flatnonzero(gaps.any(axis=0))
+        self._sizes = [len(columns[j].levels) - GAP for j in coded]
+        # Each feature's input column, its column in `Cells`, and its code.
+        self._features: list[tuple[int, int, int | None]] = [
+            *((j, place, None) for place, j in enumerate(numbers)),
+            *(
+                (j, place, code)
+                for place, j in enumerate(coded)
+                for code in range(GAP, len(columns[j].levels))
+            ),
+            *((numbers[place], place, GAP) for place in self._gappy.tolist()),
+        ]
+        self._columns, self._width, idle = columns, len(numbers), set(idle)
+        self._is_idle = np.array([j in idle for j, _, _ in self._features], bool)
+        self._sample = cells.take(sample_rows(len(cells), COMPARED_ROWS, np.random.default_rng(0)))
+        self._shrink = shrinking(np.fmax.reduce(np.abs(cells.numbers), initial=0))
+        levels = [
+            np.pad(count, (0, size + GAP - UNSEEN - len(count)))[GAP - UNSEEN :] / count.sum()
+            for count, size in zip(counts, self._sizes, strict=True)
+        ]
+        ones, shrunk = np.ones(len(cells)), cells.numbers * self._shrink
+        means, shares = _means(shrunk, ones), np.concatenate([*levels, gaps[:, self._gappy].mean(axis=0)])
+        spreads = np.sqrt(_means(np.square(shrunk - means), ones))
+        spreads[spreads <= 1e-13 * np.abs(means)] = 0  # A constant, but for the rounding of its mean.
+        self._overall = np.append(means / self._shrink, shares)
+        self._spreads = np.append(spreads / self._shrink, np.sqrt(np.maximum(shares, rarest) * (1 - shares)))
 
-def find_traits(
-    table: EncodedTable, labels: np.ndarray, population: slice = slice(None)
-) -> list[list[Trait]]:
-    """Each cluster's traits. The figures given as overall are those of the rows in `population`."""
-    members = membership(labels)
-    sampled = sample_rows(len(labels), COMPARED_ROWS, np.random.default_rng(0))
-    parts = [_numbers(table, members, sampled, population), *_levels(table, members, sampled, population)]
-    columns = [column for part in parts for column in part.columns]
-    levels = [level for part in parts for level in part.levels]
-    means, overall, spreads, sample = (
-        np.concatenate([part[j] for part in parts], axis=-1) for j in range(2, 6)
-    )
-    with np.errstate(all="ignore"):
-        deviations = np.nan_to_num((means - overall) / spreads, posinf=0, neginf=0)
-        sample = np.nan_to_num((sample - overall) / spreads, posinf=0, neginf=0)
-    sample -= sample.mean(axis=0)
-    sample /= np.maximum(np.linalg.norm(sample, axis=0), 1e-300)
-    is_level = np.array([level is not None for level in levels])
-    # What a cluster has says more than what it lacks, and a level says little if few members have it.
-    strengths = np.abs(deviations) * np.where(is_level, (deviations > 0) * np.sqrt(np.abs(means)), 1)
-    weights = table.encoder.weights
-    if weights is not None:
-        idle = {table.schema.columns[j].name for j in table.encoder.owners[weights == 0].tolist()}
-        strengths[:, [column.name in idle for column in columns]] = 0
-    found = []
-    for cluster, strength in enumerate(np.nan_to_num(strengths)):
-        traits: dict[int, Trait] = {}
-        said: set[str] = set()
-        for j in np.argsort(-strength.round(9), kind="stable")[:MOST_CONSIDERED].tolist():
-            column = columns[j]
-            if strength[j] < max(NOTABLE, LESSER * strength.max()) or column.name in said:
+    def traits(self, group: Cells, weights: np.ndarray | None = None) -> list[Trait]:
+        """The strongest first."""
+        means = self._figures(group, np.ones(len(group)) if weights is None else weights)
+        with np.errstate(all="ignore"):
+            deviations = (means - self._overall) / self._spreads
+        deviations[~np.isfinite(deviations) | self._is_idle] = 0
+        # What a group has says more than what it lacks, and a level says little if few members have it.
+        strengths, levels = np.abs(deviations), slice(self._width, None)
+        strengths[levels] *= (deviations[levels] > 0) * np.sqrt(means[levels])
+        notable = np.flatnonzero(strengths >= max(NOTABLE, LESSER * strengths.max(initial=0)))
+        found: list[tuple[Trait, np.ndarray]] = []
+        said: set[int] = set()
+        for j in notable[np.argsort(-strengths[notable].round(9), kind="stable")[:MOST_CONSIDERED]].tolist():
+            position, _, code = self._features[j]
+            if position in said:
                 continue
-            said.add(column.name)
-            signs = np.sign(deviations[cluster])
-            echoed = [i for i in traits if sample[:, i] @ sample[:, j] * signs[i] * signs[j] >= ALIKE]
-            if echoed:
-                traits[echoed[0]].alike.append(column.name)
-            elif len(traits) < MOST_TRAITS:
-                values = (_in_units(column, levels[j], value) for value in (means[cluster, j], overall[j]))
-                traits[j] = Trait(
-                    column.name, levels[j], next(values), next(values), float(deviations[cluster, j])
-                )
-        found.append(list(traits.values()))
-    return found
+            said.add(position)
+            column, pattern = self._columns[position], self._pattern(j) * np.sign(deviations[j])
+            if echoed := next((trait for trait, own in found if own @ pattern >= ALIKE), None):
+                echoed.alike.append(column.name)
+            elif len(found) < MOST_TRAITS:
+                level = None if code is None else "missing" if code == GAP else column.levels[code]
+                value, overall = (_in_units(column, level, figures[j]) for figures in (means, self._overall))
+                found.append((Trait(column.name, level, value, overall, float(deviations[j])), pattern))
+        return [trait for trait, _ in found]
+
+    def _figures(self, group: Cells, weights: np.ndarray) -> np.ndarray:
+        """Each number's mean, and the share of each other feature."""
+        held = [
+            np.bincount(codes - GAP, weights, size)
+            for codes, size in zip(group.codes.T, self._sizes, strict=True)
+        ]
+        held.append(np.einsum("i,ij->j", weights, np.isnan(group.numbers[:, self._gappy])))
+        shares = (np.concatenate(held) / weights.sum()).round(14)  # So that all of them is exactly 1.
+        return np.append(_means(group.numbers * self._shrink, weights) / self._shrink, shares)
+
+    def _pattern(self, feature: int) -> np.ndarray:
+        """Its values in the sample, centred and of length 1, so that a product of two is a correlation."""
+        _, place, code = self._features[feature]
+        if code is None:
+            values = (
+                self._sample.numbers[:, place] * self._shrink[place]
+                - self._overall[feature] * self._shrink[place]
+            )
+            values[np.isnan(values)] = 0
+        elif feature < len(self._features) - len(self._gappy):
+            values = self._sample.codes[:, place] == code
+        else:
+            values = np.isnan(self._sample.numbers[:, place])
+        values = values - values.mean()
+        return values / (math.sqrt(values @ values) or 1)
 
 
-def _numbers(table: EncodedTable, members: Any, sampled: np.ndarray, population: slice) -> Features:
-    numbers, everyone = table.cells.numbers, membership(np.zeros(members.shape[1], int))
-    columns = [table.schema.columns[j] for j in table.schema.positions("numbers").tolist()]
-    overall = means_by_cluster(everyone[:, population], numbers[population])[0]
-    shrink = table.encoder.scaler.shrink
-    spreads = np.sqrt(means_by_cluster(everyone, np.square((numbers - overall) * shrink))[0]) / shrink
-    spreads[spreads <= 1e-13 * np.abs(overall)] = 0  # A constant, but for the rounding of its mean.
-    return Features(
-        columns, [None] * len(columns), means_by_cluster(members, numbers), overall, spreads, numbers[sampled]
-    )
-
-
-def _levels(table: EncodedTable, members: Any, sampled: np.ndarray, population: slice) -> list[Features]:
-    schema, cells, encoder = table
-    coded = list(zip(schema.positions("codes").tolist(), cells.codes.T, strict=True))
-    for j in np.flatnonzero(encoder.scaler.gappy):
-        coded.append(
-            (int(schema.positions("numbers")[j]), np.where(np.isnan(cells.numbers[:, j]), GAP, GAP + 1))
-        )
-    parts = []
-    for position, codes in coded:
-        column = schema.columns[position]
-        names = ["missing", *column.levels]
-        counts = (members @ membership(codes - GAP).T)[:, : len(names)].toarray()
-        shown = np.unique(np.argsort(-counts, axis=1)[:, :8])  # No other level is common in any cluster.
-        shares = counts[:, shown] / members.sum(axis=1)[:, None]
-        overall = np.bincount(codes[population] - GAP, minlength=len(names))[shown] / len(codes[population])
-        pooled = counts[:, shown].sum(axis=0) / len(codes)  # Never 0 for a level that some cluster has.
-        spreads, sample = np.sqrt(pooled * (1 - pooled)), codes[sampled, None] - GAP == shown
-        parts.append(
-            Features([column] * len(shown), [names[i] for i in shown], shares, overall, spreads, sample)
-        )
-    return parts
+def _means(numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Gaps are left out. A column of nothing else has NaN."""
+    present = ~np.isnan(numbers)
+    sums, totals = (np.einsum("i,ij->j", weights, part) for part in (np.where(present, numbers, 0), present))
+    with np.errstate(invalid="ignore"):
+        return sums / totals
 
 
 def _in_units(column: Column, level: str | None, value: float) -> Any:

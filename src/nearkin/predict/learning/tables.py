@@ -15,15 +15,6 @@ class Curves(NamedTuple):
     heights: np.ndarray
     gap_heights: np.ndarray
 
-    @classmethod
-    def through(cls, knots: list[np.ndarray], heights: list[np.ndarray], gap_heights: np.ndarray) -> Self:
-        longest = max(map(len, knots), default=1)
-        places = np.arange(longest)
-        padded = (
-            np.array([row.take(places, mode="clip") for row in rows], float) for rows in (knots, heights)
-        )
-        return cls(*(table.reshape(-1, longest) for table in padded), np.asarray(gap_heights, float))  # type: ignore[call-arg]
-
     def at(self, numbers: np.ndarray) -> np.ndarray:
         out = np.empty(numbers.shape)
         _trace(np.ascontiguousarray(numbers), *self, out)
@@ -51,29 +42,49 @@ def _trace(
                 )
 
 
-def spaced_values(ordered: np.ndarray, count: int) -> np.ndarray:
-    """About `count` knots for an ascending column: half spaced by rows, and half by distinct values.
+class Knots(NamedTuple):
+    """Some of each column's values, in the shape that `Curves` takes, and where they lie among its rows."""
 
-    The second half finds the structure in a column that is mostly one value.
-    """
-    different = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    if len(different) <= count:
-        return different
-    shares = np.linspace(0, 1, count // 2 + 1), np.linspace(0, 1, count // 2 + 2)
-    picks = (
-        values[np.rint(at * (len(values) - 1)).astype(int)]
-        for values, at in zip((ordered, different), shares, strict=True)
-    )
-    return np.union1d(*picks)
+    values: np.ndarray
+    counts: np.ndarray
+    shares: np.ndarray  # Of the column's values, those below each knot and half of those at it.
+    medians: np.ndarray
+
+    @classmethod
+    def of(cls, numbers: np.ndarray, count: int) -> Self:
+        """About `count` a column: half spaced by rows, and half by distinct values.
+
+        The second half finds the structure in a column that is mostly one value. Gaps are left out,
+        and a column of nothing else is a single 0.
+        """
+        ordered = np.array(numbers.T, order="C")
+        ordered.sort()
+        ordered[np.isnan(ordered[:, 0]), 0] = 0
+        is_present = ~np.isnan(ordered)
+        sizes, present = is_present.sum(axis=1), ordered[is_present]  # The columns, end to end.
+        starts = np.cumsum(sizes) - sizes
+        is_new = np.ones(len(present) + 1, bool)
+        is_new[1:-1] = present[1:] != present[:-1]
+        is_new[starts] = True
+        runs = np.flatnonzero(is_new)  # Where each distinct value starts, and where the last one ends.
+        first_runs = runs.searchsorted(starts)
+        run_counts = np.diff(first_runs, append=len(runs) - 1)
+        is_knot = (run_counts <= count).repeat(run_counts)
+        is_knot[runs.searchsorted(_spaced(starts, sizes, count // 2 + 1), "right") - 1] = True
+        is_knot[_spaced(first_runs, run_counts, count // 2 + 2)] = True
+        knots = np.flatnonzero(is_knot)
+        first_knots = knots.searchsorted(first_runs)
+        counts = np.diff(first_knots, append=len(knots))
+        table = knots[
+            first_knots[:, None] + np.minimum(np.arange(counts.max(initial=1)), counts[:, None] - 1)
+        ]
+        shares = (runs[table] + runs[table + 1] - 2 * starts[:, None]) / (2 * sizes[:, None])
+        return cls(present[runs[table]], counts, shares, present[starts + sizes // 2])
 
 
-def present_in_order(numbers: np.ndarray) -> list[np.ndarray]:
-    """Each column's values, ascending and without gaps; a single 0 if it has none."""
-    columns = np.sort(numbers.T)
-    return [
-        column[: len(column) - gaps] if gaps < len(column) else np.zeros(1)
-        for column, gaps in zip(columns, np.isnan(columns).sum(axis=1), strict=True)
-    ]
+def _spaced(starts: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
+    """`count` evenly spaced places in each stretch, its ends included."""
+    return starts[:, None] + np.rint(np.linspace(0, 1, count) * (sizes[:, None] - 1)).astype(np.intp)
 
 
 def softened(standardised: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from nearkin.predict.learning.tables import Curves, Lookup, present_in_order, softened, spaced_values
+from nearkin.predict.learning.tables import Curves, Knots, Lookup, softened
 from nearkin.runtime.threads import checkpoint
 from nearkin.storage import State
 from nearkin.tables import UNSEEN, Cells
@@ -18,6 +18,7 @@ from nearkin.tables import UNSEEN, Cells
 MOST_TERMS = 600
 MOST_KNOTS, ROWS_A_KNOT = 12, 40
 MOST_LEVELS = 100
+GROUPS_AT_ONCE = 16
 ROUNDS, ROUNDS_TO_CHOOSE_LINK = 8, 3
 IRRELEVANT = 3e4  # A group of terms with a heavier penalty than this is dropped.
 
@@ -76,37 +77,36 @@ class _Basis:
 
     def __init__(self, cells: Cells, targets: np.ndarray, usable: np.ndarray) -> None:
         rows, numbers = cells.numbers.shape
-        columns = present_in_order(cells.numbers)
         ramps = min(MOST_KNOTS, rows // ROWS_A_KNOT, MOST_TERMS * 3 // 4 // max(numbers, 1) - 1)
-        self.knots = [spaced_values(column, max(ramps, 6)) for column in columns]
-        medians = [
-            knots.searchsorted(column[len(column) // 2])
-            for knots, column in zip(self.knots, columns, strict=True)
-        ]
-        places = Curves.through(
-            self.knots, [np.arange(len(knots)) for knots in self.knots], np.array(medians)
+        knots = Knots.of(cells.numbers, max(ramps, 6))
+        self.knots, longest = knots.values, knots.values.shape[1]
+        # Each knot's number, and then that of the knot at which gaps are put.
+        at_knots = np.column_stack(
+            [
+                np.minimum(np.arange(longest), knots.counts[:, None] - 1),
+                (self.knots < knots.medians[:, None]).sum(axis=1),
+            ]
         )
-        positions = places.at(cells.numbers).astype(np.float32)
+        lines = np.take_along_axis(_lines(self.knots, cells.numbers), at_knots, axis=1)
+        positions, straight = (self._curves(table).at(cells.numbers) for table in (1.0 * at_knots, lines))
+        positions, gaps = positions.astype(np.float32), np.isnan(cells.numbers)
+        is_gappy = gaps.any(axis=0)
         self.code_counts = cells.codes.max(axis=0, initial=0) + 1 - UNSEEN
 
         # Each group is its column, its terms' values by row, and the same by knot (then gap) or by code.
         groups: list[tuple[Any, ...]] = []
-        for j in np.flatnonzero(usable[:numbers]):
-            count, gaps = len(self.knots[j]), np.isnan(cells.numbers[:, j])
-            at_knots = np.append(np.arange(count), medians[j])
+        for j in np.flatnonzero(usable[:numbers]).tolist():
+            count = knots.counts[j]
             if count > 1:
-                line = _line(self.knots[j], columns[j])
-                groups.append(
-                    (j, np.interp(positions[:, j], np.arange(count), line)[:, None], line[at_knots, None])
-                )
+                groups.append((j, straight[:, j, None], lines[j, :, None]))
             if count > 2 and ramps > 1:
                 steps = np.arange(count - 1, dtype=np.float32)
                 groups.append(
-                    (j, *(np.clip(at[:, None] - steps, 0, 1) for at in (positions[:, j], at_knots)))
+                    (j, *(np.clip(at[:, None] - steps, 0, 1) for at in (positions[:, j], at_knots[j])))
                 )
-            if gaps.any():
-                groups.append((j, gaps[:, None], np.arange(count + 1)[:, None] == count))
-        for j in np.flatnonzero(usable[numbers:]):
+            if is_gappy[j]:
+                groups.append((j, gaps[:, j, None], np.arange(longest + 1)[:, None] == longest))
+        for j in np.flatnonzero(usable[numbers:]).tolist():
             codes = cells.codes[:, j] - UNSEEN
             counts = np.bincount(codes)
             levels = np.argsort(-counts, kind="stable")[: min(MOST_LEVELS, np.count_nonzero(counts > 1))]
@@ -123,24 +123,27 @@ class _Basis:
         self.terms[:, :-1] -= self.means
 
     def as_tables(self, coefficients: np.ndarray) -> tuple[Curves, Lookup]:
-        tables = [np.zeros(len(knots) + 1) for knots in self.knots] + [
-            np.zeros(count) for count in self.code_counts
-        ]
+        heights = np.zeros((len(self.knots), self.knots.shape[1] + 1))
+        effects = [np.zeros(count) for count in self.code_counts]
+        tables = [*heights, *effects]
         for number, (column, _, by_place) in enumerate(self.groups):
             own = self.group_of == number
             tables[column] += (by_place - self.means[own]) @ coefficients[own]
-        heights, effects = tables[: len(self.knots)], tables[len(self.knots) :]
-        curves = Curves.through(
-            self.knots, [row[:-1] for row in heights], np.array([row[-1] for row in heights])
-        )
-        return curves, Lookup.of(effects)
+        return self._curves(heights), Lookup.of(effects)
+
+    def _curves(self, heights: np.ndarray) -> Curves:
+        """From the heights at the knots, and then for a gap."""
+        return Curves(self.knots, heights[:, :-1].copy(), heights[:, -1].copy())
 
 
-def _line(knots: np.ndarray, column: np.ndarray) -> np.ndarray:
-    """The standardised and softened column, at its knots."""
-    unit = max(abs(knots[0]), abs(knots[-1]))
-    values = column / unit
-    return softened((knots / unit - values.mean()) / max(values.std(), 1e-300))
+def _lines(knots: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Each column, standardised and softened, at its knots."""
+    units = np.maximum(np.abs(knots).max(axis=1), np.finfo(float).tiny)
+    values, is_present = numbers / units, ~np.isnan(numbers)
+    sizes = np.maximum(is_present.sum(axis=0), 1)
+    means = values.sum(axis=0, where=is_present) / sizes
+    spreads = np.sqrt(np.square(values - means).sum(axis=0, where=is_present) / sizes)
+    return softened((knots.T / units - means) / np.maximum(spreads, 1e-300)).T
 
 
 def _strongest(groups: list[Any], targets: np.ndarray) -> list[Any]:
@@ -150,7 +153,12 @@ def _strongest(groups: list[Any], targets: np.ndarray) -> list[Any]:
     if sizes.sum() <= most:
         return groups
     centred = (targets - targets.mean()) / (np.ptp(targets) or 1)
-    strengths = [np.max(np.abs(centred @ terms) / (terms.std(axis=0) + 1e-9)) for _, terms, _ in groups]
+    strengths = []
+    for start in range(0, len(groups), GROUPS_AT_ONCE):
+        some = slice(start, start + GROUPS_AT_ONCE)
+        terms = np.concatenate([terms for _, terms, _ in groups[some]], axis=1, dtype=np.float32)
+        by_term = np.abs(centred.astype(np.float32) @ terms) / (terms.std(axis=0) + 1e-9)
+        strengths += np.maximum.reduceat(by_term, np.cumsum(sizes[some]) - sizes[some]).tolist()
     order = np.argsort(strengths, kind="stable")[::-1]
     return [groups[i] for i in np.sort(order[np.cumsum(sizes[order]) <= most])]
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin.predict.learning.tables import Curves, Lookup, present_in_order, softened, spaced_values
+from nearkin.predict.learning.tables import Curves, Knots, Lookup, softened
 from nearkin.runtime.threads import run_chunks
 from nearkin.storage import State
 from nearkin.tables import UNSEEN, Cells, Encoder, Schema
@@ -157,15 +157,9 @@ class Views:
 
 
 def _ranks(numbers: np.ndarray) -> Curves:
-    columns = present_in_order(numbers)
-    knots = [spaced_values(column, RANK_KNOTS) for column in columns]
-    # Tied values land in the middle of their run.
-    shares = [
-        (c.searchsorted(k) + c.searchsorted(k, "right")) / (2 * len(c))
-        for c, k in zip(columns, knots, strict=True)
-    ]
-    middles = [np.interp(c[len(c) // 2], k, s) for c, k, s in zip(columns, knots, shares, strict=True)]
-    curves = Curves.through(knots, shares, np.array(middles))
+    knots = Knots.of(numbers, RANK_KNOTS)
+    curves = Curves(knots.values, knots.shares, knots.medians)
+    curves = curves._replace(gap_heights=curves.at(knots.medians[None])[0])
     spreads = np.maximum(curves.at(numbers).std(axis=0), 0.01)
     return curves._replace(
         heights=curves.heights / spreads[:, None], gap_heights=curves.gap_heights / spreads
