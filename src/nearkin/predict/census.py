@@ -15,7 +15,7 @@ class Census(NamedTuple):
     @classmethod
     def of(cls, cells: Any) -> Self:
         lows, highs = (extreme.reduce(cells.numbers) for extreme in (np.fmin, np.fmax))
-        return cls(len(cells), lows, highs, cells.code_counts())
+        return cls(len(cells), lows, highs, cells.code_counts() if cells.codes.size else [])
 
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self:
