@@ -86,6 +86,15 @@ def test_what_the_neighbours_have_in_common():
     assert "area is high" in [trait.subject for trait in told.in_common]
 
 
+def test_the_overall_figures_are_those_of_the_training_rows():
+    X = pl.DataFrame({"age": np.arange(100.0), "plan": ["basic"] * 75 + ["pro"] * 25})
+    model = Regressor(5, metric="euclidean", weights="uniform", feature_weights=None, ids=None)
+    model.fit(X, np.arange(100))
+    (old,), (young,) = model.explain({"age": 78, "plan": "pro"}), model.explain({"age": 2, "plan": "basic"})
+    assert (old.in_common[0].subject, old.in_common[0].overall) == ("plan is pro", 0.25)
+    assert (young.in_common[0].subject, young.in_common[0].overall) == ("age is low", 49.5)
+
+
 def test_odd_rows_are_answered_and_marked():
     (X, y), (new, _) = houses(R(0), 800), houses(R(1), 500)
     model = Regressor().fit(X, y)
