@@ -226,3 +226,13 @@ def test_a_small_table_still_finds_its_one_useful_column():
 def test_labels_may_be_a_pandas_array(kind):
     labels = pd.Series(["a", "b", "b"], dtype=kind).values
     assert Classifier(1).fit([[0], [5], [6]], labels).predict([[1]]).tolist() == ["a"]
+
+
+def test_a_category_of_many_levels_is_weighed_by_what_it_says():
+    rng = R(0)
+    useful, useless = rng.integers(0, 80, (2, 1200))
+    X = pl.DataFrame({"shop": [f"s{i}" for i in useful], "clerk": [f"c{i}" for i in useless]})
+    y = rng.normal(size=80)[useful] + rng.normal(0, 0.2, 1200)
+    model = Regressor(scale="standard", combine="mean").fit(X[:1000], y[:1000])  # No means, and no trend.
+    assert model.feature_importances_[0] > 0.8
+    assert model.score(X[1000:], y[1000:]) > 0.9

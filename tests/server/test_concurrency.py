@@ -18,15 +18,15 @@ from nearkin.server.predicting import Predicting
 @pytest.fixture
 def stuck(monkeypatch):
     """Makes the prediction for an age of 99 wait until it is released."""
-    entered, released, usual = threading.Event(), threading.Event(), nk.Classifier.predict_proba
+    entered, released, usual = threading.Event(), threading.Event(), nk.Classifier.predict_details
 
-    def predict_proba(model, cells):
+    def predict_details(model, cells, coverage):
         if (cells.numbers == 99).any():
             entered.set()
             released.wait(60)
-        return usual(model, cells)
+        return usual(model, cells, coverage)
 
-    monkeypatch.setattr(nk.Classifier, "predict_proba", predict_proba)
+    monkeypatch.setattr(nk.Classifier, "predict_details", predict_details)
     yield entered, released
     released.set()
 
@@ -46,19 +46,19 @@ def test_gathered_requests_get_their_own_answers(regressor, rows, monkeypatch):
         for i in range(100)
     ]
     alone = [gathered(regressor, [request])[0] for request in requests]
-    calls, usual = [], nk.Regressor.predict
-    monkeypatch.setattr(nk.Regressor, "predict", lambda *given: calls.append(1) or usual(*given))
+    calls, usual = [], nk.Regressor.predict_details
+    monkeypatch.setattr(nk.Regressor, "predict_details", lambda *given: calls.append(1) or usual(*given))
 
     assert gathered(regressor, requests) == alone
-    assert len(calls) < 10
+    assert 0 < len(calls) < 10
 
 
 def test_a_bad_request_fails_alone(classifier, rows, monkeypatch):
-    usual = nk.Classifier.predict_proba
+    usual = nk.Classifier.predict_details
     monkeypatch.setattr(
         nk.Classifier,
-        "predict_proba",
-        lambda model, cells: 1 / 0 if 99 in cells.numbers else usual(model, cells),
+        "predict_details",
+        lambda model, cells, coverage: 1 / 0 if 99 in cells.numbers else usual(model, cells, coverage),
     )
 
     outcomes = gathered(classifier, [{"rows": [rows[0] | {"age": age}]} for age in (30, 31, "x", 99, [], 32)])

@@ -118,7 +118,7 @@ def test_nothing_is_suggested(client, ask):
 
 def test_a_failure_is_told_only_to_the_operator(start, ask, rows, classifier, monkeypatch, caplog):
     client = start({"churn": classifier})
-    monkeypatch.setattr(nk.Classifier, "predict_proba", lambda *_: {}["secret"])
+    monkeypatch.setattr(nk.Classifier, "predict_details", lambda *_: {}["secret"])
 
     assert not PRIVATE.search(ask(client, "churn/predict", 500, rows=rows)["error"])
     assert "secret" in caplog.text

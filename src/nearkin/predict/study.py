@@ -31,7 +31,7 @@ from nearkin.tables import Encoder
 MOST_ROWS = 20_000
 FOLDS = 5
 ENOUGH_HELD_OUT = 3000  # Folds are taken until they hold this many rows.
-ENOUGH_TO_COMPARE = 500
+ENOUGH_TO_COMPARE, ENOUGH_FOR_A_CURVE = 500, 1500
 MOST_ANSWERS = 1_000_000  # Held-out rows times classes.
 
 
@@ -113,7 +113,11 @@ class Study:
         examples, weights, rows = self.everyone, self.all_weights, self.sample
         if self.freedom.blends:
             examples, weights, rows = self.examples, self.weights, np.arange(len(rows))
-        unseen = [(space, rows[fold.held_out]) for space, fold in zip(spaces, self.folds, strict=False)]
+        # Under learned weights a blend takes nothing from the trials, which only draw the curve of errors.
+        most = ENOUGH_FOR_A_CURVE // len(self.folds) if self.freedom.blends else None
+        unseen = [
+            (space, rows[fold.held_out[:most]]) for space, fold in zip(spaces, self.folds, strict=False)
+        ]
         return LeaveOneOut(grid, scaled, examples, weights, self.judge(examples), self.seed, unseen).choose()
 
     def _trend(self, fold: int | None) -> Trend | None:

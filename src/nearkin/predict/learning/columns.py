@@ -10,7 +10,10 @@ from nearkin.predict.learning.views import MOST_CLASSES, Views
 from nearkin.predict.learning.weights import Problem, learn_weights, typical_gaps, without_negligible
 from nearkin.predict.point_sets import is_dense
 from nearkin.search.space import Space
+from nearkin.tables import UNSEEN, Cells
 from nearkin.tables.encoder import metric_power
+
+MOST_COORDINATES = 48  # A category with more is compared by its codes while weights are learned.
 
 
 class ColumnLearner:
@@ -56,7 +59,6 @@ class ColumnLearner:
         points = views.points(cells).astype(np.float32)
         queries = points.copy()
         queries[:, points.shape[1] - left_out.shape[1] :] = left_out
-        view_of, column_of = views.layout
         relevance = np.zeros(self.plain.schema.width)
         if trend is None:
             np.maximum.at(relevance, views.owners, _association(queries, self.averaged_targets[rows]))
@@ -64,10 +66,8 @@ class ColumnLearner:
             relevance[np.concatenate(views.homes[:2])] = np.abs(trend.parts(cells)).mean(axis=0)
             relevance[views.homes[2]] = relevance.max()
         problem = Problem(
-            points,
-            queries,
-            view_of,
-            column_of,
+            *_with_codes(views, cells, points, queries),
+            views.layout[1],
             relevance,
             self.targets[rows],
             self.row_weights[rows],
@@ -86,6 +86,18 @@ class ColumnLearner:
     def _weighted(self, views: Views, weights: np.ndarray, points: np.ndarray) -> Space:
         gaps = np.bincount(views.layout[0], typical_gaps(points, views.power))
         return self.plain._replace(form=views.changed(weights=without_negligible(weights, gaps)))
+
+
+def _with_codes(
+    views: Views, cells: Cells, points: np.ndarray, queries: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The first fields of a `Problem`, with one coordinate for each category of many levels."""
+    view_of, first_view = views.layout[0], len(views.homes[0]) + np.count_nonzero(views.encoder.scaler.gappy)
+    wide = np.flatnonzero(np.bincount(view_of) > MOST_COORDINATES)
+    kept, codes = np.flatnonzero(~np.isin(view_of, wide)), cells.codes[:, wide - first_view] - UNSEEN
+    caps = np.repeat(np.array([np.inf, 1], np.float32), [len(kept), len(wide)])
+    both = (np.hstack([part.take(kept, axis=1), codes], dtype=np.float32) for part in (points, queries))
+    return next(both), next(both), np.append(view_of[kept], wide), caps
 
 
 def _association(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
