@@ -11,6 +11,7 @@ from benchmarks import (
     drop_in_untuned,
     on_dask,
     predict,
+    predict_untuned,
     quality,
     reading,
     recommend,
@@ -39,6 +40,7 @@ CASES = [
 REPORTS = {
     **scaling.REPORTS,
     **predict.REPORTS,
+    **predict_untuned.REPORTS,
     **reading.REPORTS,
     **quality.REPORTS,
     **serving.REPORTS,
