@@ -19,7 +19,7 @@ from nearkin.storage import State
 MOST_FOUND = 2_000_000  # Points that one search may return, over all its queries.
 MOST_LISTED = 100_000  # Neighbourhoods that one thread lists at a time.
 CROWD = 32  # With more copies of a point than this, copies among the queries are worth looking for.
-PILOTED_FROM, PILOT_STRIDE = 2048, 16  # From this many queries, one in so many goes first.
+PILOTED_FROM, PILOT_STRIDE = 512, 16  # From this many queries, one in so many goes first.
 
 Decide = Callable[[Neighbourhoods, Any], np.ndarray]
 
