@@ -6,7 +6,7 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Literal, get_args, get_origin, get_type_hints
+from typing import Literal, get_args, get_origin
 
 import typer
 
@@ -151,7 +151,7 @@ def option_row(command, parameter):
         default = "required"
     elif parameter.default is not None and parameter.default is not False:
         default = f"`{parameter.default}`"
-    hint = get_type_hints(command.callback)[parameter.name]
+    hint, *_ = get_args(inspect.signature(command.callback).parameters[parameter.name].annotation)
     if get_origin(hint) is Literal:
         meaning += f" One of {', '.join(f'`{each}`' for each in get_args(hint))}."
     return spelling, default, meaning
