@@ -22,6 +22,7 @@ from nearkin.runtime.vectors import (
     maximum,
     minimum,
     nearest_whole,
+    prefetch,
     splat,
     store,
     widen,
@@ -30,6 +31,7 @@ from nearkin.runtime.vectors import (
 BALL = 32_000  # The longest Euclidean code before rounding.
 WIDE_BOX, BYTE_BOX = 16_383, 127
 UNSATURATED_SUM = 60_000
+FETCHED_VALUES = 512  # How far fetching runs ahead of rounding.
 
 
 class GridCoder:
@@ -97,13 +99,15 @@ def _round(
 ) -> None:  # fmt: skip
     columns = len(centre)
     width = columns + columns % 2
+    ahead = 1 + FETCHED_VALUES // columns
     for i in range(len(rows)):
-        row = rows[i]
+        row, later = rows[i], rows[min(i + ahead, len(rows) - 1)]
         row_scale = points.scales[row] if len(points.scales) else 1.0
         shrink = 1.0
         while True:  # Twice for a row outside the ball.
             length = size = squared_error = summed_error = splat(0.0, LANES)
             for j in range(0, columns, LANES):
+                prefetch(points.values, later * columns + j)
                 value = widen(load_first(points.values, row * columns + j, columns - j, LANES)) * row_scale
                 value = (value - load_first(centre, j, columns - j, LANES)) * load_first(
                     gains, j, columns - j, LANES
