@@ -67,7 +67,7 @@ def main() -> None:
     if not cases and not reports:
         parser.error("no case has such a name; see --list")
     if options.list:
-        print("\n".join([*(f"{case.name:34}{case.job}" for case in cases), *reports]))
+        print("\n".join([*(f"{case.name:40} {case.job}" for case in cases), *reports]))
         return
     if cases:
         print(HEADER)

@@ -16,7 +16,7 @@ Contender = Callable[[Any], Callable[[], Any]]
 """Given the input, does its imports and any untimed set-up, and returns the call to time."""
 
 OURS = "nearkin"
-MOST_RUNS, ENOUGH_SECONDS = 7, 2.0
+MOST_RUNS, ENOUGH_SECONDS = 7, 1.0
 HEADER = (
     "| Job | nearkin, s | MB | Fastest peer, s | MB | Ratio | Target | Other peers, s |\n"
     "|---|--:|--:|---|--:|--:|--:|---|"

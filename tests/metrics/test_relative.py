@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearkin import Index, distance
+from nearkin import Index, KMedoids, Regressor, distance
 from tests.oracles import NUMBERS, R, assert_nearest, assert_same, true_distances
 
 KINDS = {
@@ -38,3 +38,13 @@ def test_known_distances(a, b, braycurtis, canberra):
 def test_values_whose_sum_could_overflow_are_refused(metric):
     with pytest.raises(ValueError, match=r"row 1, column 0.*Scale them all down"):
         Index([[1.0], [-1e308]], metric)
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "canberra"])
+def test_models_do_not_centre_columns_whose_zero_matters(metric):
+    rows, queries, y = R(0).lognormal(size=(60, 3)), R(1).lognormal(size=(30, 3)), np.arange(60.0)
+    nearest = true_distances(queries, rows, metric).argmin(axis=1)
+    assert Regressor(1, metric=metric).fit(rows, y).predict(queries).tolist() == nearest.tolist()
+    medoids = KMedoids(4, metric=metric).fit(rows)
+    closest = true_distances(queries, np.asarray(medoids.cluster_centers_), metric).argmin(axis=1)
+    assert medoids.predict(queries).tolist() == closest.tolist()

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -125,3 +126,13 @@ def test_search_stays_exact_where_stopping_saves_nothing(data, metric):
 def test_a_bad_recall_is_refused(recall):
     with pytest.raises(ValueError, match="above 0 and at most 1"):
         Index([[1.0]], recall=recall)
+
+
+def test_cells_serve_a_mixed_table_with_gaps_in_the_queries():
+    rng = R(3)
+    table = pl.DataFrame(
+        {"a": rng.normal(size=3300), "b": rng.random(3300), "c": rng.choice(list("pqrs"), 3300)}
+    )
+    queries = table[:300].with_columns(pl.when(pl.col("b") > 0.2).then("a"))
+    cells, plain = (Index(table[300:], "gower", method=method) for method in ("cells", "exhaustive"))
+    assert_same(cells.search(queries), plain.search(queries))

@@ -12,7 +12,7 @@ from nearkin.cluster.choosing import MARGIN, Choice, choose_by_kmeans
 from nearkin.cluster.distances import Measured
 from nearkin.metrics import Role, make_metric
 from nearkin.search.lloyd import Lloyd
-from nearkin.search.space import VERBATIM_METRICS
+from nearkin.search.space import UNSCALED_METRICS
 from nearkin.tables import Cells
 from nearkin.tables.members import sample_rows
 
@@ -24,7 +24,7 @@ TRIAL_ROWS, JUDGED_ROWS, FEWEST_ROWS = 1500, 500, 50
 def automatic_scale(cells: Cells, options: Any) -> str | None:
     """`options` is the estimator."""
     only_numbers = not cells.codes.size and not cells.texts.size
-    if options.metric in (*VERBATIM_METRICS, "correlation") or (options.metric == "cosine" and only_numbers):
+    if options.metric in (*UNSCALED_METRICS, "correlation") or (options.metric == "cosine" and only_numbers):
         return None
     if not only_numbers or not cells.numbers.size or options.feature_weights is not None:
         return "standard"

@@ -11,7 +11,7 @@ from nearkin.predict.tuning import K_GRID, Grid
 from nearkin.predict.weighting import WEIGHTS
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.search.matrices import MatrixCells
-from nearkin.search.space import VERBATIM_METRICS, is_auto, suited_metrics
+from nearkin.search.space import UNSCALED_METRICS, VERBATIM_METRICS, is_auto, suited_metrics
 from nearkin.tables import SCALES, Cells
 
 AUTO_SCALES = ("standard", "quantile", "minmax")
@@ -97,7 +97,7 @@ def _scales(model: Any, cells: Cells) -> tuple[str | None, ...]:
         if model.scale is not None and (not isinstance(model.scale, str) or model.scale not in SCALES):
             raise InputError(f"scale is {model.scale!r}. {suggestion(model.scale, map(str, SCALES))}")
         return (model.scale,)
-    if model.covariance is not None or model.metric in VERBATIM_METRICS or isinstance(cells, MatrixCells):
+    if model.covariance is not None or model.metric in UNSCALED_METRICS or isinstance(cells, MatrixCells):
         return (None,)
     # Whoever gives k or feature weights has a geometry in mind, so it is not changed under them.
     is_open = is_auto(model.n_neighbors) and (model.feature_weights is None or is_auto(model.feature_weights))

@@ -35,7 +35,7 @@ I8, I16 = ir.IntType(8), ir.IntType(16)
 _SCORES, _CODES = ir.VectorType(I32, _WORDS), ir.VectorType(I16, 2 * _WORDS)
 
 
-def _lanewise(builder: Any, name: str, *arguments: Any) -> Any:
+def lanewise(builder: Any, name: str, *arguments: Any) -> Any:
     kind = arguments[0].type
     return call_llvm(builder, f"{name}.{suffix(kind)}", kind, *arguments)
 
@@ -88,12 +88,12 @@ class GapSum(Tile):
 
     @staticmethod
     def gap(builder: Any, row: Any, query: Any) -> Any:
-        return _lanewise(builder, "abs", builder.sub(row, query), I1(0))
+        return lanewise(builder, "abs", builder.sub(row, query), I1(0))
 
     @classmethod
     def step(cls, builder: Any, total: Any, row: Any, query: Any) -> Any:
         """Far rows do overflow, and must not come round to look near."""
-        return _lanewise(builder, "uadd.sat", total, cls.gap(builder, row, query))
+        return lanewise(builder, "uadd.sat", total, cls.gap(builder, row, query))
 
 
 class GapMax(GapSum):
@@ -101,11 +101,11 @@ class GapMax(GapSum):
 
     @classmethod
     def step(cls, builder: Any, total: Any, row: Any, query: Any) -> Any:
-        return _lanewise(builder, "umax", total, cls.gap(builder, row, query))
+        return lanewise(builder, "umax", total, cls.gap(builder, row, query))
 
     @classmethod
     def score(cls, builder: Any, total: Any, row_sizes: Any, query_size: Any) -> Any:
-        return _lanewise(builder, "umax", *_halves(builder, total))
+        return lanewise(builder, "umax", *_halves(builder, total))
 
 
 class UnequalCodes(Tile):
@@ -113,7 +113,7 @@ class UnequalCodes(Tile):
 
     @staticmethod
     def gap(builder: Any, row: Any, query: Any) -> Any:
-        return _lanewise(builder, "umin", builder.xor(row, query), _CODES(1))
+        return lanewise(builder, "umin", builder.xor(row, query), _CODES(1))
 
 
 class UnequalBits(Tile):
@@ -121,7 +121,7 @@ class UnequalBits(Tile):
 
     @staticmethod
     def gap(builder: Any, row: Any, query: Any) -> Any:
-        return _lanewise(builder, "ctpop", builder.xor(row, query))
+        return lanewise(builder, "ctpop", builder.xor(row, query))
 
 
 class UnequalShare(UnequalBits):
@@ -131,7 +131,7 @@ class UnequalShare(UnequalBits):
     def score(cls, builder: Any, total: Any, row_sizes: Any, query_size: Any) -> Any:
         floats = ir.VectorType(ir.FloatType(), _WORDS)
         unequal = builder.sitofp(super().score(builder, total, row_sizes, query_size), floats)
-        sizes = _lanewise(builder, "umax", builder.add(row_sizes, query_size), _SCORES(1))
+        sizes = lanewise(builder, "umax", builder.add(row_sizes, query_size), _SCORES(1))
         share = builder.fdiv(unequal, builder.sitofp(sizes, floats))
         return builder.fptosi(builder.fmul(share, floats(float(RATIO_UNIT))), _SCORES)
 

@@ -1,6 +1,6 @@
 """How an index keeps its rows: as a tuple of segments, each with a mask for those that were removed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,17 @@ def segments_of(metric: Metric, parts: list[Points], first_row: int, lean: bool 
         segments.append(Segment(metric, part, first_row, numbers[: part.n_rows], lean or _is_lean(part)))
         first_row += part.n_rows
     return segments
+
+
+def living_rows(held: tuple[Held, ...]) -> np.ndarray:
+    return np.flatnonzero(np.concatenate([part.mask for part in held]))
+
+
+def drawn_rows(held: tuple[Held, ...], size: int) -> np.ndarray:
+    """The same random row numbers every time, ascending."""
+    pool: Any = held[-1].span.stop if all(part.alive is None for part in held) else living_rows(held)
+    size = min(size, count_rows(held, [part.alive for part in held]))
+    return np.sort(np.random.default_rng(1).choice(pool, size, replace=False))
 
 
 def points_of(held: tuple[Held, ...], rows: np.ndarray) -> Points:

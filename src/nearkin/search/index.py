@@ -13,7 +13,17 @@ from nearkin.metrics.points import LAYOUTS
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.threads import thread_count
 from nearkin.search import driver
-from nearkin.search.held import Held, blanked, count_rows, cut, extended, points_of, segments_of
+from nearkin.search.held import (
+    Held,
+    blanked,
+    count_rows,
+    cut,
+    drawn_rows,
+    extended,
+    living_rows,
+    points_of,
+    segments_of,
+)
 from nearkin.search.job import Job, Plan
 from nearkin.search.recall import checked_recall, shares_found
 from nearkin.search.results import Matches, Neighbors
@@ -97,11 +107,12 @@ class Index:
     @property
     def rows(self) -> np.ndarray:
         """The numbers of the rows that the index holds, ascending."""
-        return np.flatnonzero(np.concatenate([held.mask for held in self._held]))
+        return living_rows(self._held)
 
-    def points(self, rows: np.ndarray) -> Points:
-        """The rows with these ascending numbers, as the metric prepared them. They can serve as queries."""
-        return points_of(self._held, rows)
+    def sample(self, size: int) -> Points:
+        """Up to `size` rows at random, as the metric prepared them. They can serve as queries."""
+        held = self._held
+        return points_of(held, drawn_rows(held, size))
 
     def __len__(self) -> int:
         return count_rows(self._held, [held.alive for held in self._held])
@@ -138,9 +149,8 @@ class Index:
         if self.recall == 1:
             return 1.0
         if queries is None:
-            living, size = self.rows, min(len(self), MEASURING_QUERIES)
-            own_rows = np.sort(np.random.default_rng(1).choice(living, size, replace=False))
-            job, planner, available = self._job(self.points(own_rows), int(k), np.inf, None)
+            own_rows = drawn_rows(self._held, MEASURING_QUERIES)
+            job, planner, available = self._job(points_of(self._held, own_rows), int(k), np.inf, None)
             job, available = job._replace(own_rows=own_rows), available - 1
         else:
             job, planner, available = self._job(queries, int(k), np.inf, None)
@@ -230,7 +240,7 @@ class Index:
             masks = [where[part.span] & part.mask for part in held]
         available = count_rows(held, masks)
         if queries is None:
-            own_rows = np.flatnonzero(np.concatenate([part.mask for part in held]))
+            own_rows = living_rows(held)
             points, available = points_of(held, own_rows), max(available - 1, 0)
         else:
             role = Role("queries", False, self.n_jobs)

@@ -47,7 +47,8 @@ class Segment:
         if share == 0:
             return None
         marks = ALL_ALLOWED if allowed is None else allowed
-        if job.recall < 1 and share >= STOPS_ALLOWED_SHARE and (finder := self._stopping_early(job)):
+        may_stop = job.recall < 1 and job.method in ("auto", "cells") and share >= STOPS_ALLOWED_SHARE
+        if may_stop and (finder := self._stopping_early(job)):
             return Plan(finder, Source(self.points, self.first_row, marks, self._offers(job.n_jobs)[0]))
         if share < 1 / 64 or (share < 1 / 2 and job.queries.n_rows >= TRIAL_FROM and not self.lean):
             # Structures over all the rows would mostly turn up barred ones.

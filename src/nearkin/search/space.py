@@ -20,6 +20,7 @@ from nearkin.tables.words import Words
 
 STRING_METRICS = ("edit", "damerau")
 VERBATIM_METRICS = (*STRING_METRICS, "gower", "hamming", "haversine", "jaccard")
+UNSCALED_METRICS = (*VERBATIM_METRICS, "braycurtis", "canberra")  # Centring would move their zero.
 FORMS: dict[str, Any] = {form.__name__: form for form in (Encoder, Elements, Verbatim, Worded)}
 
 

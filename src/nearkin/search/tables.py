@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin.search.results import Matches
-from nearkin.search.space import VERBATIM_METRICS, Geometry, Space, is_auto, read_rows, suited_metrics
+from nearkin.search.space import UNSCALED_METRICS, Geometry, Space, is_auto, read_rows, suited_metrics
 from nearkin.tables import Conventions
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def match_rows(
     if is_auto(metric):
         metric = "minkowski" if geometry.p is not None else suited_metrics(schema, cells)[0]
     if is_auto(scale):
-        scale = None if metric in VERBATIM_METRICS else "standard"
+        scale = None if metric in UNSCALED_METRICS else "standard"
     space = Space.learn(schema, cells, scale, geometry._replace(metric=metric))
     index = space.build_index(space.points(cells, metric), metric)
     points = None if queries is None else space.points(schema.read(queries, conventions=conventions), metric)

@@ -39,7 +39,7 @@ class Searching:
         if not self.size:
             return
         self.index.metric.prepare(self.form.read([self.form.example], "queries"), Role("queries", False))
-        points = self.index.points(self.index.rows[:: self.size // WARMING_ROWS + 1])
+        points = self.index.sample(WARMING_ROWS)
         warm(lambda some: self.index.search(some, self.usual_k), points.take, points.n_rows)
         for k in (1, min(self.limits.k, self.size), self.usual_k):
             self.index.within(points.take(slice(1)), 0, k=k)

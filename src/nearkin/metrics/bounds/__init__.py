@@ -49,6 +49,7 @@ class Screen(NamedTuple):
     fixed_cost: float = 1e5
     byte_codes: bool = False  # Whether codes fit 8 bits.
     has_means: bool = False  # Whether the mean of some codes is a code near them all, as cells need.
+    sample_rows: int = 512  # How many to learn from.
 
 
 def even(width: int) -> int:

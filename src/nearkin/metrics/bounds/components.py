@@ -20,7 +20,7 @@ from nearkin.runtime.vectors import lane_sum, load_first, nearest_whole, splat, 
 FEWEST_COLUMNS = 64
 WIDTHS = (16, 32, 48, 64, 96, 128, 192, 256)
 BASIS_UNIT = 32_000
-TRIAL_QUERIES = 64
+SAMPLE_ROWS, TRIAL_QUERIES = 2048, 64
 
 
 class ComponentCoder:
@@ -108,7 +108,17 @@ def component_screens(plain: Screen) -> list[Screen]:
         plain.row_cost + 0.004 * most * plain.width,
         plain.fixed_cost + 3e6 + 200 * most * plain.width,
     )
-    return [Screen("components", learn, min(plain.width // 3, 128), row_cost, fixed_cost, has_means=True)]
+    return [
+        Screen(
+            "components",
+            learn,
+            min(plain.width // 3, 128),
+            row_cost,
+            fixed_cost,
+            has_means=True,
+            sample_rows=SAMPLE_ROWS,
+        )
+    ]
 
 
 def rough_components(codes: np.ndarray, count: int) -> np.ndarray:

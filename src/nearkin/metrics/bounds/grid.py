@@ -31,6 +31,7 @@ from nearkin.runtime.vectors import (
 BALL = 32_000  # The longest Euclidean code before rounding.
 WIDE_BOX, BYTE_BOX = 16_383, 127
 UNSATURATED_SUM = 60_000
+SAMPLE_VALUES = 1 << 16
 FETCHED_VALUES = 512  # How far fetching runs ahead of rounding.
 
 
@@ -140,7 +141,10 @@ def grid_screens(rule: Any, points: Dense) -> list[Screen]:
     def learn(box: int, sample: Dense, cost: SearchCost) -> GridCoder:
         return GridCoder(rule, order, box, sample)
 
-    row_cost, fixed_cost = 8 + 0.5 * columns, 1e5 + 3 * min(points.n_rows, 512) * columns
-    plain = Screen("screen", partial(learn, WIDE_BOX), even(columns), row_cost, fixed_cost, has_means=True)
+    # The longer the rows, the more alike their lengths, and so the fewer it takes to find the scale.
+    sample_rows = min(max(SAMPLE_VALUES // columns, 48), 512)
+    plain = Screen("screen", partial(learn, WIDE_BOX), even(columns), 8 + 0.5 * columns)._replace(
+        fixed_cost=1e5 + 3 * sample_rows * columns, has_means=True, sample_rows=sample_rows
+    )
     narrow = plain._replace(name="bytes", learn=partial(learn, BYTE_BOX), byte_codes=True)
     return [plain, narrow, *(component_screens(plain) if order == 2 else [])]

@@ -14,8 +14,8 @@ from nearkin.metrics.inputs import require
 from nearkin.metrics.points import Dense, Points
 from nearkin.metrics.rules import SLACK, Rule
 from nearkin.runtime.kernels import method
-from nearkin.runtime.tiles import RATIO_UNIT, GapSum, Tile, UnequalShare
-from nearkin.runtime.vectors import Lanes, absolute, call_llvm, suffix, where
+from nearkin.runtime.tiles import RATIO_UNIT, GapSum, Tile, UnequalShare, lanewise
+from nearkin.runtime.vectors import Lanes, absolute, where
 
 LARGEST_VALUE = 1e300  # A row of such values still has a finite sum.
 LARGEST_SIZE = 2**30 - 1  # Two add up within int32.
@@ -36,10 +36,6 @@ class Relative(Columnar):
 
     def measuring_cost(self, points: Points) -> float:
         return 2 * super().measuring_cost(points)
-
-
-def _lanewise(builder: Any, operation: str, a: Any, b: Any) -> Any:
-    return call_llvm(builder, f"{operation}.{suffix(a.type)}", a.type, a, b)
 
 
 class Sizes(Rule):
@@ -71,8 +67,8 @@ class GapShare(UnequalShare):
 
     @classmethod
     def step(cls, builder: Any, total: Any, row: Any, query: Any) -> Any:
-        gap = _lanewise(builder, "usub.sat", GapSum.gap(builder, row, query), row.type(1))
-        return _lanewise(builder, "uadd.sat", total, gap)
+        gap = lanewise(builder, "usub.sat", GapSum.gap(builder, row, query), row.type(1))
+        return lanewise(builder, "uadd.sat", total, gap)
 
 
 class SizedCoder:
@@ -122,9 +118,7 @@ class Shares(Rule):
 class CappedGapSum(GapSum):
     @staticmethod
     def gap(builder: Any, row: Any, query: Any) -> Any:
-        return _lanewise(
-            builder, "umin", GapSum.gap(builder, row, query), row.type(CAPPED_LOGS * CODES_A_LOG)
-        )
+        return lanewise(builder, "umin", GapSum.gap(builder, row, query), row.type(CAPPED_LOGS * CODES_A_LOG))
 
 
 class LogCoder:

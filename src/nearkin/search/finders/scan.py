@@ -20,7 +20,6 @@ from nearkin.search.finders.sweep import (
     sweep_blocks,
 )
 
-SAMPLE_ROWS = 2048
 CACHED_BYTES = 4 << 20  # Codes larger than this come from memory, once for each batch.
 GUESS_FROM, GUESS_SHARE = 32, 24
 OPENING_WIDTH, BRIEF_ROWS, BRIEF_QUERIES = 48, 20_000, 256
@@ -37,7 +36,7 @@ def measuring_cost(rows: Rows, count: float) -> float:
 
 
 def learn_coder(rows: Rows, screen: Screen, cost: SearchCost) -> Coder:
-    size = min(SAMPLE_ROWS if screen.name == "components" else SAMPLE_ROWS // 4, len(rows.numbers))
+    size = min(screen.sample_rows, len(rows.numbers))
     return screen.learn(rows.points.take(np.random.default_rng(0).choice(rows.numbers, size, False)), cost)
 
 
