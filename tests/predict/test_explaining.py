@@ -141,3 +141,13 @@ def test_exact_matches_and_dates_print_and_convert():
     explanations = Regressor(10, weights="distance").fit(X, y).explain(X[:1])
     assert "from its nearest neighbour" in str(explanations)
     assert json.loads(json.dumps(explanations.to_dict()))["explanations"][0]["query"]["sold"] == "2020-01-01"
+
+
+def test_what_counts_as_unusual_does_not_give_away_the_extreme_values():
+    probes, verdicts = np.linspace(-80, 180, 261), []
+    for highest in (100.0, 101.3):
+        rows = np.append(np.linspace(0, 90, 50), highest)
+        model = nk.Regressor(3, scale=None).fit(rows[:, None], rows)
+        verdicts.append(["where training had" in str(each.unusual) for each in model.explain(probes[:, None])])
+    assert verdicts[0] == verdicts[1]
+    assert verdicts[0][-1] > verdicts[0][220]

@@ -136,3 +136,14 @@ def test_cells_serve_a_mixed_table_with_gaps_in_the_queries():
     queries = table[:300].with_columns(pl.when(pl.col("b") > 0.2).then("a"))
     cells, plain = (Index(table[300:], "gower", method=method) for method in ("cells", "exhaustive"))
     assert_same(cells.search(queries), plain.search(queries))
+
+
+@pytest.mark.parametrize(("copies", "noise", "k"), [(2, 0, 1), (2, 0.01, 1), (12, 0, 10), (30, 0, 3)])
+def test_twins_among_the_rows_do_not_flatter_the_recall(copies, noise, k):
+    distinct, queries = split(R(4).normal(size=(10_000, 16)))
+    rows = np.tile(distinct, (copies, 1)) + noise * R(5).normal(size=(copies * len(distinct), 16))
+    index = Index(rows, recall=0.9)
+    last = np.sort(true_distances(queries, rows[: 2 * len(distinct)], "euclidean"))[:, :1]  # k <= copies.
+    met = (index.search(queries, k).distances <= last * (1 + 1e-9)).mean()
+    assert met >= 0.9
+    assert index.measured_recall(k) == pytest.approx(met, abs=0.06)

@@ -243,3 +243,22 @@ def test_a_failed_change_leaves_the_index_whole():
         with pytest.raises(ValueError, match=r"NaN|removed already"):
             mistake()
     assert index.rows.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("metric", ["edit", "cosine"])
+def test_rows_added_after_a_wholly_removed_run_was_saved(metric, tmp_path):
+    words = ["a", "bb", "ccc", "dddd", "eeeee", "wrong", "right"]
+    rows = words if metric == "edit" else csr_array(np.eye(7) + np.eye(7, k=1))
+    index = Index(rows[:5], metric)
+    index.remove(index.add(rows[5:6]))
+    index.save(tmp_path / "index.kin")
+    index = nk.load(tmp_path / "index.kin")
+    index.add(rows[6:])
+    found = index.search(rows[6:], 1)
+    assert (found.rows.item(), found.distances.item()) == (6, 0)
+
+
+def test_a_long_list_with_an_outlier_is_in_order():
+    rows = np.append(R(0).integers(0, 3000, 9000), 1e9)
+    assert_array_equal(Index(rows).within([0], np.inf).rows, rows.argsort(kind="stable"))
+    assert_array_equal(Index(rows).search([0] * 40, len(rows)).rows[0], rows.argsort(kind="stable"))

@@ -74,3 +74,16 @@ def test_whole_numbers_that_fit_a_byte_are_kept_as_bytes():
         index, queries = Index(rows), rows[-3:] + 0.25
         assert index.to_state()["segments"][0]["points"]["values"].dtype == kind
         assert_nearest(index.search(queries), true_distances(queries, rows, "euclidean"))
+
+
+def test_a_method_that_is_named_is_used(mapped):
+    rows = R(5).normal(size=(500, 7))
+    assert_same(Index(mapped(rows), method="tree").search(rows), Index(rows).search(rows))
+
+
+def test_a_large_index_of_small_segments_loads_as_maps(mapped, tmp_path, monkeypatch):
+    rows = R(6).normal(size=(30_000, 2))
+    Index(mapped(rows)).save(tmp_path / "index.kin")
+    monkeypatch.setattr("nearkin.storage.mapped.MAPPED_BYTES", rows.nbytes)
+    segments = nk.load(tmp_path / "index.kin").to_state()["segments"]
+    assert [part["points"]["values"].flags.writeable for part in segments] == [False] * 3

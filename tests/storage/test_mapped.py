@@ -25,10 +25,10 @@ def damaged(tmp_path):
 
 
 def test_only_large_arrays_are_mapped(tmp_path):
-    write_model(tmp_path / "m", "Kind", {"large": X.T, "small": X[:3], "last": X})
+    write_model(tmp_path / "m", "Kind", {"large": X.T, "small": X[0, :1], "last": X})
     state = read_model(tmp_path / "m")[1]
     assert [array.flags.writeable for array in state.values()] == [False, True, False]
-    for loaded, saved in zip(state.values(), [X.T, X[:3], X], strict=True):
+    for loaded, saved in zip(state.values(), [X.T, X[0, :1], X], strict=True):
         assert_array_equal(loaded, saved, strict=True)
 
 

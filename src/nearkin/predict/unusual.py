@@ -61,14 +61,21 @@ class Familiar(NamedTuple):
         is_far, (_, lows, highs, _) = distances > self.far, self.census
         if fitted.design.setting.metric in ("cosine", "jaccard"):
             is_far |= distances >= 1  # These stop at 1, where rows share nothing.
-        gaps, margins = gap_shares(cells), RANGE_MARGIN * (highs - lows)
+        gaps, (lowest, highest) = gap_shares(cells), _usual_limits(lows, highs)
         return Assessment(
             self.nearest.searchsorted(distances) / len(self.nearest),
             is_far,
             (gaps == 1) | (gaps > max(self.most_gaps, 0.5)),
-            (cells.numbers < lows - margins) | (cells.numbers > highs + margins),
+            (cells.numbers < lowest) | (cells.numbers > highest),
             (cells.codes == UNSEEN) & self.is_closed,
         )
+
+
+def _usual_limits(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rounded outward, or whoever may only ask questions could work out the extreme training values."""
+    margins = RANGE_MARGIN * (highs - lows)
+    steps = np.ldexp(0.25, np.frexp(margins)[1])
+    return np.floor((lows - margins) / steps) * steps, np.ceil((highs + margins) / steps) * steps
 
 
 def probes(fitted: Fitted) -> Any:

@@ -9,6 +9,7 @@ from nearkin.runtime.vectors import lane, load, shift_in, splat, store, where
 
 STRETCH = 16  # Entries moved at once.
 PILED_FROM = 256  # Inserting into a longer list in order costs more than sorting a pile.
+CROWDED = 2048  # Rows in the average row's bucket.
 VACANT = np.iinfo(np.int64).max
 ALL_ALLOWED = np.empty(0, bool)
 NO_COPIES = np.empty(0, np.int64)
@@ -133,15 +134,24 @@ def _thin(distances: np.ndarray, rows: np.ndarray, count: int, wanted: int, last
 
 
 def sort_piles(best: Best) -> None:
-    if best.piled:
-        _sort_piles(best, np.empty(best.k + 1), *np.empty((2, best.k + 1), np.int64))
+    if not best.piled:
+        return
+    lopsided = np.zeros(len(best.rows), bool)
+    _sort_piles(best, lopsided, np.empty(best.k + 1), *np.empty((2, best.k + 1), np.int64))
+    for q in np.flatnonzero(lopsided):
+        distances, rows = best.distances[q, : best.filled[q]], best.rows[q, : best.filled[q]]
+        order = np.lexsort((rows, distances))
+        distances[:], rows[:] = distances[order], rows[order]
 
 
 @kernel
-def _sort_piles(best: Any, distances: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> None:
-    """Order the piles that did not overflow. The other arguments are working room, k + 1 long.
+def _sort_piles(
+    best: Any, lopsided: np.ndarray, distances: np.ndarray, rows: np.ndarray, starts: np.ndarray
+) -> None:
+    """Order the piles that did not overflow. The last three arguments are working room, k + 1 long.
 
     Dealt into buckets by distance first, the rows come nearly in order, so inserting moves few others.
+    A pile that an outlier or ties crowd into a few buckets is only marked as `lopsided`.
     """
     for q in range(len(best.rows)):
         tighten(best, q)
@@ -156,8 +166,13 @@ def _sort_piles(best: Any, distances: np.ndarray, rows: np.ndarray, starts: np.n
         starts[0] = 0
         for i in range(count):
             starts[_bucket(best.distances[q, i], low, scale) + 1] += 1
+        crowding = 0
         for i in range(count):
+            crowding += starts[i + 1] ** 2
             starts[i + 1] += starts[i]
+        if crowding > CROWDED * count:
+            lopsided[q] = True
+            continue
         for i in range(count):
             bucket = _bucket(best.distances[q, i], low, scale)
             distances[starts[bucket]], rows[starts[bucket]] = best.distances[q, i], best.rows[q, i]

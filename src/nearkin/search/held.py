@@ -10,6 +10,7 @@ from nearkin.search.segment import Segment
 
 SEGMENT_ROWS = 1 << 24  # No step in building a structure over this many keeps Ctrl-C waiting.
 LEAN_BYTES, LEAN_SEGMENT_ROWS = 1 << 26, 1 << 22  # A smaller map is not worth being frugal with.
+BY_ROW = "offsets", "scales"
 
 
 class Held(NamedTuple):
@@ -34,23 +35,22 @@ def count_rows(held: tuple[Held, ...], masks: list[np.ndarray | None]) -> int:
     )
 
 
-def _is_lean(points: Points) -> bool:
-    return (
-        isinstance(points, Dense) and points.values.nbytes >= LEAN_BYTES and is_read_only_map(points.values)
-    )
+def _mapped_bytes(points: Points) -> int:
+    return points.values.nbytes if isinstance(points, Dense) and is_read_only_map(points.values) else 0
 
 
 def cut(metric: Metric, points: Points, first_row: int) -> tuple[Held, ...]:
-    step = LEAN_SEGMENT_ROWS if _is_lean(points) else SEGMENT_ROWS
+    step = LEAN_SEGMENT_ROWS if _mapped_bytes(points) >= LEAN_BYTES else SEGMENT_ROWS
     parts = [points.take(slice(start, start + step)) for start in range(0, points.n_rows, step)]
-    return tuple(map(Held, segments_of(metric, parts, first_row, _is_lean(points))))
+    return tuple(map(Held, segments_of(metric, parts, first_row)))
 
 
-def segments_of(metric: Metric, parts: list[Points], first_row: int, lean: bool = False) -> list[Segment]:
+def segments_of(metric: Metric, parts: list[Points], first_row: int) -> list[Segment]:
     numbers = np.arange(max((part.n_rows for part in parts), default=0), dtype=np.int32)  # One serves all.
-    segments = []
+    is_large, segments = sum(map(_mapped_bytes, parts)) >= LEAN_BYTES, []
     for part in parts:
-        segments.append(Segment(metric, part, first_row, numbers[: part.n_rows], lean or _is_lean(part)))
+        lean = is_large and _mapped_bytes(part) > 0
+        segments.append(Segment(metric, part, first_row, numbers[: part.n_rows], lean))
         first_row += part.n_rows
     return segments
 
@@ -83,7 +83,11 @@ def blanked(held: Held) -> Points:
     if held.alive is None:
         return points
     if not held.alive.any():
-        return type(points)(*map(np.zeros_like, points))
+        is_ragged = hasattr(points, "offsets")  # Then the rows become empty, and their entries go.
+        fields = points._asdict().items()
+        return type(points)(
+            *(np.zeros_like(part[:0] if is_ragged and name not in BY_ROW else part) for name, part in fields)
+        )
     return points.take(np.flatnonzero(held.alive)[np.maximum(np.cumsum(held.alive) - 1, 0)])
 
 

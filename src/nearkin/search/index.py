@@ -25,7 +25,7 @@ from nearkin.search.held import (
     segments_of,
 )
 from nearkin.search.job import Job, Plan
-from nearkin.search.recall import checked_recall, shares_found
+from nearkin.search.recall import MOST_TWINS, Truth, checked_recall
 from nearkin.search.results import Matches, Neighbors
 from nearkin.storage import State, write_model
 
@@ -156,9 +156,11 @@ class Index:
             job, planner, available = self._job(queries, int(k), np.inf, None)
         if available < 1 or not job.queries.n_rows:
             return 1.0
-        job = job._replace(k=min(job.k, available))
-        found = driver.nearest(job._replace(recall=self.recall), planner)
-        return float(shares_found(found, driver.nearest(job, planner)).mean())
+        k = min(job.k, available)
+        deep = driver.nearest(job._replace(k=min(k + MOST_TWINS * (queries is None), available)), planner)
+        truth = Truth.past_twins(deep, k, self.recall)
+        plans = planner(job._replace(k=k, recall=self.recall))
+        return float(truth.shares_in(driver.nearest(job._replace(k=truth.depth), lambda _: plans)).mean())
 
     def within(
         self, queries: Any = None, radius: Any = None, *, k: int | None = None, where: Any = None

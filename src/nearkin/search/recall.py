@@ -22,6 +22,7 @@ MOST_RANKS = 10  # Of a query's neighbours, this many stand for all.
 MARGIN = 2.5  # Standard errors.
 ALIGNMENT_SHARE = 0.5  # Of the misses allowed, those spent on measuring fewer rows.
 ATTEMPTS = 3
+MOST_TWINS, TWIN_RATIO = 24, 0.5
 
 
 def checked_recall(recall: Any) -> float:
@@ -33,28 +34,52 @@ def checked_recall(recall: Any) -> float:
     return float(recall)
 
 
-def shares_found(found: Neighbors, truth: Neighbors) -> np.ndarray:
-    """Each query's recall. A row as near as the last true neighbour counts, so ties are no misses."""
-    return (found.distances <= truth.distances[:, -1:]).mean(axis=1)
+class Truth(NamedTuple):
+    """The neighbours that rows of the index would have as new queries.
+
+    A new query need not have the copies and near copies that a row has, and those are always found. So as
+    many nearest rows are passed over as nearly any of the queries has twins.
+    """
+
+    neighbors: Neighbors
+    twins: int = 0
+
+    @classmethod
+    def past_twins(cls, deep: Neighbors, k: int, recall: float) -> "Truth":
+        """From lists up to `MOST_TWINS` longer than k."""
+        spare = deep.distances.shape[1] - k
+        nearer, next_out = deep.distances[:, :spare], deep.distances[:, 1 : spare + 1]
+        counts = ((nearer <= TWIN_RATIO * next_out) * np.arange(1, spare + 1)).max(axis=1, initial=0)
+        twins = int(np.quantile(counts, 1 - (1 - recall) / 4, method="lower"))
+        return cls(Neighbors(*(part[:, twins : twins + k] for part in deep)), twins)
+
+    @property
+    def depth(self) -> int:
+        return self.twins + self.neighbors.rows.shape[1]
+
+    def shares_in(self, found: Neighbors) -> np.ndarray:
+        """Each query's recall. A row as near as the last true neighbour counts, so ties are no misses."""
+        return (found.distances[:, self.twins :] <= self.neighbors.distances[:, -1:]).mean(axis=1)
 
 
 def calibration_rows(cells: Cells, recall: float, k: int) -> np.ndarray:
     """Enough rows to see over a hundred misses. Those that placed the centres are not typical queries."""
     size = int(np.clip(150 / (1 - recall) / min(k, MOST_RANKS), FEWEST_QUERIES, MOST_QUERIES))
-    n_rows = cells.rows.points.n_rows
-    drawn = np.random.default_rng(2).choice(n_rows, min(2 * size, n_rows), replace=False)
-    return drawn[~np.isin(drawn, cells.shaping)][:size]
+    drawn = np.random.default_rng(2).choice(cells.rows.numbers, min(2 * size, cells.n_rows), replace=False)
+    return drawn[~np.isin(drawn, cells.shaping)][:size].astype(np.int64)
 
 
-def calibrate(cells: Cells, queries: Points, search: Callable[[Cells], Neighbors], recall: float) -> Stop:
+def calibrate(
+    cells: Cells, queries: Points, search: Callable[[Cells, int], Neighbors], k: int, recall: float
+) -> Stop:
     """The earliest stop tried at which `search` finds enough of the queries' neighbours, with a margin."""
-    truth, allowed = search(cells), 1 - recall
-    needs, chosen, risked, safe = _Needs.of(cells, queries, truth), Stop(), allowed, 0.0
-    if allowed * truth.rows.size < 10:  # Too few misses would be seen to vouch for any stop.
-        return chosen
+    truth, allowed = Truth.past_twins(search(cells, k + MOST_TWINS), k, recall), 1 - recall
+    if truth.twins == MOST_TWINS or allowed * truth.neighbors.rows.size < 10:
+        return Stop()  # Too few misses would be seen to vouch for any other.
+    needs, chosen, risked, safe = _Needs.of(cells, queries, truth.neighbors), Stop(), allowed, 0.0
     for _ in range(ATTEMPTS):
         stop = needs.stop_risking(risked)
-        missed = 1 - shares_found(search(cells.stopping_at(stop)), truth)
+        missed = 1 - truth.shares_in(search(cells.stopping_at(stop), truth.depth))
         at_most = missed.mean() + MARGIN * missed.std() / math.sqrt(len(missed))
         if at_most <= allowed and risked > safe:
             chosen, safe = stop, risked

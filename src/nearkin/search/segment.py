@@ -13,6 +13,7 @@ from nearkin.search.finders import Cells, Finder, Rows, Tree, structured_finders
 from nearkin.search.finders.base import Part
 from nearkin.search.job import Job, Plan
 from nearkin.search.recall import calibrate, calibration_rows
+from nearkin.search.results import Neighbors
 
 SMALL_JOB = 4e5  # Nanoseconds. Nothing is worth building for less.
 SURVEY_SHARE = 0.04  # Of the work so far, what may be spent on a look that may be in vain.
@@ -49,7 +50,7 @@ class Segment:
         marks = ALL_ALLOWED if allowed is None else allowed
         may_stop = job.recall < 1 and job.method in ("auto", "cells") and share >= STOPS_ALLOWED_SHARE
         if may_stop and (finder := self._stopping_early(job)):
-            return Plan(finder, Source(self.points, self.first_row, marks, self._offers(job.n_jobs)[0]))
+            return Plan(finder, Source(self.points, self.first_row, marks, self._offers(job)[0]))
         if share < 1 / 64 or (share < 1 / 2 and job.queries.n_rows >= TRIAL_FROM and not self.lean):
             # Structures over all the rows would mostly turn up barred ones.
             numbers = np.flatnonzero(marks).astype(np.int32)
@@ -78,7 +79,7 @@ class Segment:
             return plain, NO_COPIES
         tried = set()
         while True:
-            next_copy, finders = self._offers(job.n_jobs)
+            next_copy, finders = self._offers(job)
             if job.method != "auto":
                 finder = self._named(job.method, finders)
             else:
@@ -113,7 +114,7 @@ class Segment:
         return self._stopping[key]
 
     def _calibrated(self, job: Job) -> Finder | None:
-        next_copy, finders = self._offers(job.n_jobs)
+        next_copy, finders = self._offers(job)
         cells = next((finder for finder in finders if isinstance(finder, Cells)), None)
         if cells is None or cells.n_rows < max(STOPS_FROM, STOPS_ROWS_A_NEIGHBOUR * job.k):
             return None
@@ -123,12 +124,11 @@ class Segment:
         sample = calibration_rows(cells, job.recall, job.k)
         trial = Job(self.points.take(sample), job.k, np.full(len(sample), np.inf), sample, job.n_jobs)
         source = Source(self.points, 0, ALL_ALLOWED, next_copy)
-        stop = calibrate(
-            cells,
-            trial.queries,
-            lambda finder: driver.nearest(trial, lambda _: [Plan(finder, source)]),
-            job.recall,
-        )
+
+        def search(finder: Finder, k: int) -> Neighbors:
+            return driver.nearest(trial._replace(k=k), lambda _: [Plan(finder, source)])
+
+        stop = calibrate(cells, trial.queries, search, job.k, job.recall)
         return None if stop == cells.stop else cells.stopping_at(stop)
 
     def _build(self, finder: Finder, k: int, n_jobs: int | None) -> None:
@@ -138,16 +138,16 @@ class Segment:
             self._structured = NO_COPIES, [*self._plain, finder]
         finder.build(k, n_jobs)
 
-    def _offers(self, n_jobs: int | None) -> tuple[np.ndarray, list[Finder]]:
+    def _offers(self, job: Job) -> tuple[np.ndarray, list[Finder]]:
         """The links between copies, and every method that suits the rows."""
         if self._structured is None:
-            numbers = self._rows.numbers
+            numbers, lean = self._rows.numbers, self.lean and job.method in ("auto", "bytes", "cells")
             distinct, next_copy = (
-                (numbers, NO_COPIES) if self.lean else link_copies(self.points, numbers, n_jobs)
+                (numbers, NO_COPIES) if lean else link_copies(self.points, numbers, job.n_jobs)
             )
             rows = self._rows._replace(numbers=distinct)
             over_distinct = unstructured_finders(rows)[:1] if len(next_copy) else []
-            self._structured = next_copy, [*over_distinct, *self._plain, *structured_finders(rows, self.lean)]
+            self._structured = next_copy, [*over_distinct, *self._plain, *structured_finders(rows, lean)]
         return self._structured
 
     def _named(self, method: str, finders: list[Finder]) -> Finder:

@@ -9,7 +9,8 @@ import numpy as np
 from nearkin.runtime.errors import InputError
 from nearkin.storage.arrays import checksum_of
 
-MAPPED_BYTES = 2**28  # An array this large is mapped. A smaller one is read and verified in under a second.
+MAPPED_BYTES = 2**28  # A file this large is mapped. A smaller one is read and verified in under a second.
+MAPPED_SHARE = 1 / 64  # Arrays below this share of that size are read all the same.
 
 _origins: "WeakKeyDictionary[Any, list[np.memmap]]" = WeakKeyDictionary()
 

@@ -51,7 +51,7 @@ def write_model(path: str | os.PathLike[str], kind: str, state: State, model: An
 def read_model(path: str | os.PathLike[str], *, verify: bool = False) -> tuple[str, State]:
     """The kind and state that `write_model` saved.
 
-    Arrays of `MAPPED_BYTES` or more are read-only maps, and only with `verify` are their sums checked.
+    The large arrays of a large file are read-only maps, and only with `verify` are their sums checked.
     """
     return _read(path, verify)[:2]
 
@@ -127,7 +127,7 @@ def _read_array(file: BinaryIO, entry: dict[str, Any], path: object) -> np.ndarr
         raise mapped.damaged(path, "it claims to hold Python objects")
     size = dtype.itemsize * math.prod(entry["shape"])
     _require_bytes(file, size, path)
-    if size >= mapped.MAPPED_BYTES:
+    if min(size / mapped.MAPPED_SHARE, os.fstat(file.fileno()).st_size) >= mapped.MAPPED_BYTES:
         content = mapped.map_bytes(file, size, entry["crc32"])
     else:
         content = np.fromfile(file, np.uint8, size)
