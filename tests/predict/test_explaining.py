@@ -148,6 +148,8 @@ def test_what_counts_as_unusual_does_not_give_away_the_extreme_values():
     for highest in (100.0, 101.3):
         rows = np.append(np.linspace(0, 90, 50), highest)
         model = nk.Regressor(3, scale=None).fit(rows[:, None], rows)
-        verdicts.append(["where training had" in str(each.unusual) for each in model.explain(probes[:, None])])
+        verdicts.append(
+            ["where training had" in str(each.unusual) for each in model.explain(probes[:, None])]
+        )
     assert verdicts[0] == verdicts[1]
     assert verdicts[0][-1] > verdicts[0][220]
