@@ -9,6 +9,7 @@ from benchmarks import (
     cluster_untuned,
     drop_in,
     drop_in_untuned,
+    growth,
     on_dask,
     predict,
     predict_untuned,
@@ -39,6 +40,7 @@ CASES = [
 ]
 REPORTS = {
     **scaling.REPORTS,
+    **growth.REPORTS,
     **predict.REPORTS,
     **predict_untuned.REPORTS,
     **reading.REPORTS,

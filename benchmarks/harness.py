@@ -94,9 +94,12 @@ def _compile(contender: Contender, path: Path) -> None:
 
 
 def _measure(contender: Contender, path: Path) -> Run:
-    """The best of several runs, and the most memory that the first took beyond the input and imports."""
     with path.open("rb") as file:
-        call = contender(pickle.load(file))
+        return measure(contender(pickle.load(file)))
+
+
+def measure(call: Callable[[], Any]) -> Run:
+    """The best of several runs, and the most memory that the first took beyond the input and imports."""
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # Forget the peak so far.
     before, times, megabytes = megabytes_of("VmRSS"), [], 0.0
