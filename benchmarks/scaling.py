@@ -164,7 +164,7 @@ def _search_mapped(path, queries):
     threading.Thread(target=watch).start()
     found, *first = job(np.load(path, mmap_mode="r"))
     over.set()
-    return found, max(samples) - before, *map(min, first, job(np.load(path, mmap_mode="r"))[1:])
+    return found, max(samples) - before, *map(min, first, job(np.load(path, mmap_mode="r"))[1:], strict=True)
 
 
 def _search_in_memory(path, queries):

@@ -6,6 +6,8 @@ from typing import Any
 import nearkin
 from nearkin.runtime.errors import InputError
 from nearkin.storage import State, load_model
+lazy from nearkin import recommend
+lazy from nearkin.predict import Predictor, evaluation
 
 KINDS = ("Classifier", "Hierarchy", "Index", "KMeans", "KMedoids", "Recommender", "Regressor")
 
@@ -31,11 +33,9 @@ def evaluate(model: Any, *data: Any, **options: Any) -> Any:
     sample_weight=None, random_state=0)`. For a `Recommender`: `evaluate(model, data, n=10, holdout=0.2,
     random_state=0)`, and the keywords of its `fit` that say how to read the data.
     """
-    from nearkin import recommend
 
     if isinstance(model, recommend.Recommender):
         return recommend.evaluate(model, *data, **options)
-    from nearkin.predict import Predictor, evaluation
 
     if not isinstance(model, Predictor):
         given = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"

@@ -253,7 +253,6 @@ def test_columns_in_another_order_are_refused():
         ours.NearestNeighbors().fit(frame).kneighbors(frame.iloc[:, ::-1])
 
 
-@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="an older scikit-learn")
 @pytest.mark.parametrize("interface", ["sparray", "spmatrix"])
 @pytest.mark.parametrize("name", ["KNeighborsTransformer", "RadiusNeighborsTransformer"])
 def test_transformers_give_the_same_graph(name, interface):

@@ -1,6 +1,6 @@
 """The `nearkin` command: parse, call, print.
 
-Each command imports NumPy, Polars and the rest inside its function, so that `--help` is quick.
+Commands import NumPy, Polars and the rest lazily, so that `--help` is quick.
 """
 
 from typing import Annotated

@@ -8,6 +8,9 @@ from nearkin.cli.clustering import Comparing, Outputs, cluster_count
 from nearkin.cli.options import Reading, TableFile, with_option_groups
 from nearkin.cli.output import working
 from nearkin.runtime.errors import InputError
+lazy from nearkin.cluster import KMeans, KMedoids
+lazy from nearkin.cluster.kmeans import METRICS
+lazy from nearkin.tables import Conventions, find_column, read_target
 
 
 @with_option_groups
@@ -28,10 +31,6 @@ def cluster(
     """Divide a table's rows into clusters, and say what sets each apart."""
     outputs.check(table)
     with working():
-        from nearkin.cluster import KMeans, KMedoids
-        from nearkin.cluster.kmeans import METRICS
-        from nearkin.tables import Conventions, find_column, read_target
-
         uses_means = not medoids and comparing.metric in METRICS and comparing.p is None
         if sample_weight and (comparing.transpose or not uses_means):
             raise InputError(

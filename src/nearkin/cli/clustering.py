@@ -2,9 +2,11 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
+lazy import numpy as np
+lazy import polars as pl
 
 from nearkin.cli.fit import spare_other_files
 from nearkin.cli.options import AsJson, Jobs, Reading
@@ -13,9 +15,9 @@ from nearkin.cli.predict import beside
 from nearkin.cli.problem import column_weight, columns_option, named_columns
 from nearkin.cli.search import read_table_or_list
 from nearkin.runtime.errors import InputError
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from nearkin.report.figures import picture_format
+lazy from nearkin.search.space import STRING_METRICS
+lazy from nearkin.tables import Conventions, Schema, write_table
 
 STDOUT = Path("-")
 
@@ -42,11 +44,8 @@ class Comparing:
     seed: Annotated[int, Option(min=0, metavar="N", help="For starting points and samples.")] = 0
     jobs: Jobs = None
 
-    def read(
-        self, path: Path, reading: Reading, *set_aside: str
-    ) -> tuple["pl.DataFrame", Any, dict[str, Any]]:
+    def read(self, path: Path, reading: Reading, *set_aside: str) -> tuple[pl.DataFrame, Any, dict[str, Any]]:
         """The table to label, what to fit on, and the estimator's options."""
-        from nearkin.search.space import STRING_METRICS
 
         table = read_rows(path, reading, self.metric)
         if table.is_empty():
@@ -104,18 +103,13 @@ class Outputs:
             if path.expanduser().resolve() in [other.expanduser().resolve() for other in paths[:place]]:
                 raise InputError(f"Two outputs are named {path}. Give each its own name.")
         for path in filter(None, (self.plot, picture)):
-            from nearkin.report.figures import picture_format
-
             picture_format(path)
         if self.report:
             check_page(self.report)
         if self.save:
             spare_other_files(self.save.expanduser())
 
-    def write(self, model: Any, table: "pl.DataFrame", source: Path, preface: str = "") -> None:
-        import polars as pl
-
-        from nearkin.tables import write_table
+    def write(self, model: Any, table: pl.DataFrame, source: Path, preface: str = "") -> None:
 
         if self.output:
             write_table(
@@ -141,10 +135,8 @@ class Outputs:
             say(f"Wrote {', '.join(written)}.")
 
 
-def assigned(model: Any, path: Path, reading: Reading) -> "pl.DataFrame":
+def assigned(model: Any, path: Path, reading: Reading) -> pl.DataFrame:
     """A list of strings or a matrix of distances, with the cluster that a saved model gives each row."""
-    import numpy as np
-    import polars as pl
 
     rows = read_rows(path, reading, model.metric)
     X = _distances(rows, model.n_samples_fit_, reading) if model.metric == "precomputed" else strings_in(rows)
@@ -155,14 +147,13 @@ def cluster_count(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
-def read_rows(path: Path, reading: Reading, metric: Any) -> "pl.DataFrame":
+def read_rows(path: Path, reading: Reading, metric: Any) -> pl.DataFrame:
     """A file's table. Under a metric for strings, it may be a plain list."""
-    from nearkin.search.space import STRING_METRICS
 
     return read_table_or_list(path, reading, True)[0] if metric in STRING_METRICS else reading.cells(path)
 
 
-def strings_in(table: "pl.DataFrame") -> list[str]:
+def strings_in(table: pl.DataFrame) -> list[str]:
     if table.width != 1:
         raise InputError(
             f"This metric compares one column of text, but there are {table.width}. "
@@ -171,11 +162,8 @@ def strings_in(table: "pl.DataFrame") -> list[str]:
     return table.to_series().cast(str).fill_null("").to_list()
 
 
-def _numbers(
-    X: "pl.DataFrame", features: list[str], ids: list[str], reading: Reading
-) -> tuple[Any, list[str]]:
+def _numbers(X: pl.DataFrame, features: list[str], ids: list[str], reading: Reading) -> tuple[Any, list[str]]:
     """The numbers in a table, and the names of their columns."""
-    from nearkin.tables import Conventions, Schema
 
     stated = Conventions(reading.decimal, reading.day_first)
     schema, cells = Schema.learn_and_read(X, ids=ids or "auto", features=features or None, conventions=stated)
@@ -186,7 +174,7 @@ def _numbers(
     return cells.numbers, [schema.columns[j].name for j in schema.positions("numbers").tolist()]
 
 
-def _row_names(X: "pl.DataFrame", ids: list[str], numbered: list[str]) -> list[str]:
+def _row_names(X: pl.DataFrame, ids: list[str], numbered: list[str]) -> list[str]:
     """From the first column that holds no numbers. A name that repeats gets its row number too."""
     column = next(iter(ids or [name for name in X.columns if name not in numbered]), None)
     if column is None:
@@ -199,17 +187,15 @@ def _row_names(X: "pl.DataFrame", ids: list[str], numbered: list[str]) -> list[s
     ]
 
 
-def _transposed(X: "pl.DataFrame", features: list[str], ids: list[str], reading: Reading) -> "pl.DataFrame":
-    import polars as pl
+def _transposed(X: pl.DataFrame, features: list[str], ids: list[str], reading: Reading) -> pl.DataFrame:
 
     numbers, names = _numbers(X, features, ids, reading)
     turned = pl.DataFrame(numbers.T, schema=_row_names(X, ids, names), orient="row")
     return turned.insert_column(0, pl.Series("column", names))
 
 
-def _distances(X: "pl.DataFrame", count: int, reading: Reading) -> "pl.DataFrame":
+def _distances(X: pl.DataFrame, count: int, reading: Reading) -> pl.DataFrame:
     """Distances to `count` rows, which the columns name. One more column may name the table's own rows."""
-    import polars as pl
 
     if X.width == count + 1:
         spelled = ((name, X[name].cast(str).fill_null("").to_list()) for name in X.columns)

@@ -10,6 +10,8 @@ import nearkin
 from nearkin.cli.options import AsJson, Reading, TableFile, with_option_groups
 from nearkin.cli.output import check_page, say, show, show_json, working
 from nearkin.cli.problem import Modelling, pose
+lazy from nearkin.report.prediction import evaluation_page
+lazy from nearkin.tables import find_column
 
 
 @dataclass
@@ -33,7 +35,6 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score predictions on held-out rows, beside two baselines."""
-    from nearkin.tables import find_column
 
     if report is not None:
         check_page(report, table)
@@ -59,7 +60,5 @@ def evaluate(
     else:
         show(result)
     if report is not None:
-        from nearkin.report.prediction import evaluation_page
-
         evaluation_page(result, f"Predicting {problem.y.name} from {table.name}").save(report)
         say(f"Wrote {report}.")

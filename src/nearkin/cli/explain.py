@@ -8,6 +8,7 @@ from nearkin.cli.options import AsJson, ModelFile, Reading, TableFile, with_opti
 from nearkin.cli.output import say, show, show_json, working
 from nearkin.cli.predict import load_predictor
 from nearkin.runtime.errors import InputError
+lazy from nearkin.tables import Conventions
 
 UNASKED_ROWS = 3
 
@@ -25,7 +26,6 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say why a row gets its prediction."""
-    from nearkin.tables import Conventions
 
     predictor = load_predictor(model)
     with working():

@@ -10,6 +10,7 @@ from nearkin.cli.options import AsJson, Reading, TableFile, with_option_groups
 from nearkin.cli.output import check_output, say, working
 from nearkin.cli.problem import Modelling, pose
 from nearkin.runtime.errors import InputError
+lazy from nearkin.storage.model_file import MAGIC
 
 
 @with_option_groups
@@ -34,7 +35,6 @@ def fit(
 
 def spare_other_files(output: Path) -> None:
     """A slip such as `-o new.csv` must not put a model in the place of a table."""
-    from nearkin.storage.model_file import MAGIC
 
     if output.suffix == ".kin" or not output.is_file():
         return

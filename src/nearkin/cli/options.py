@@ -5,14 +5,12 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+lazy import polars as pl
 
-if TYPE_CHECKING:
-    import polars as pl
-
-    from nearkin.tables import Batches, Shelf
+lazy from nearkin.tables import Batches, Shelf, read_batches, read_cells
 
 TableFile = Annotated[
     Path, Argument(help="A CSV, TSV, xlsx, Parquet or JSON Lines file; - is standard input.")
@@ -73,13 +71,11 @@ class Reading:
         Literal["error", "fill", "skip"], Option(help="What to do with a row of the wrong length.")
     ] = "error"
 
-    def cells(self, path: Path) -> "pl.DataFrame":
-        from nearkin.tables import read_cells
+    def cells(self, path: Path) -> pl.DataFrame:
 
         return read_cells(path, **self._layout())
 
-    def batches(self, path: Path, shelf: "Shelf") -> "Batches":
-        from nearkin.tables import read_batches
+    def batches(self, path: Path, shelf: Shelf) -> Batches:
 
         return read_batches(path, shelf, **self._layout())
 

@@ -9,8 +9,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+lazy from rich.console import Console
+
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import show_progress
+lazy from nearkin.tables.writing import output_kind, write_table
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -22,7 +25,6 @@ def printable(text: object) -> str:
 
 def working() -> AbstractContextManager[None]:
     """Show bars for long tasks. Print results after it ends, or its redrawing could erase part of them."""
-    from rich.console import Console
 
     return show_progress(Console(stderr=True))
 
@@ -43,7 +45,7 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
     """The rows as lines, with their cells in columns."""
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells)
 
 
 def check_output(output: Path, *inputs: Path) -> None:
@@ -69,7 +71,6 @@ def check_page(output: Path, *inputs: Path) -> None:
 
 def table_writer(output: Path | None, as_json: bool, *inputs: Path) -> Callable[[Any], None]:
     """Check where a table is to go, before any work is done, and return the function that sends it there."""
-    from nearkin.tables.writing import output_kind, write_table
 
     path = None if output == Path("-") else output
     if path is not None:

@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
+lazy import polars as pl
 
 import nearkin
 from nearkin.cli.options import AsJson, ModelFile, Reading, TableFile, TableOutput, with_option_groups
 from nearkin.cli.output import say, table_writer, working
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note, task
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from nearkin.tables import Batches, Cells, Conventions
+lazy from nearkin.cli.clustering import assigned
+lazy from nearkin.predict import Predictor
+lazy from nearkin.tables import Batches, Cells, Conventions, Schema, Shelf
 
 
 @dataclass
@@ -43,18 +42,15 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Add a column of predictions, or of clusters, to a table."""
-    from nearkin.tables import Conventions, Shelf
 
     write, predictor = table_writer(output, as_json, model, table), nearkin.load(model)
     _check_extras(predictor, model, extras)
     if hasattr(predictor, "labels_") and not predictor.subjects_.is_table:
-        from nearkin.cli.clustering import assigned
-
         write(assigned(predictor, table, reading))
         return
     count = unusual = 0
 
-    def scored(batches: "Batches") -> Iterator["pl.DataFrame"]:
+    def scored(batches: Batches) -> Iterator[pl.DataFrame]:
         nonlocal count, unusual
         read = _cells(predictor.schema_, batches, Conventions(reading.decimal, reading.day_first))
         with task("Predicting", len(batches)) as advance:
@@ -90,8 +86,7 @@ def _check_extras(model: Any, path: Path, extras: Extras) -> None:
         raise InputError(f"{path} predicts a label, which has no interval. Use --probabilities.")
 
 
-def _cells(schema: Any, batches: "Batches", conventions: "Conventions") -> Iterator[Any]:
-    from nearkin.tables import Schema
+def _cells(schema: Any, batches: Batches, conventions: Conventions) -> Iterator[Any]:
 
     if isinstance(schema, Schema):
         return schema.read_batches(batches, conventions=conventions)
@@ -103,7 +98,6 @@ def load_predictor(path: Path) -> Any:
 
 
 def require_predictor(model: Any, path: Path) -> Any:
-    from nearkin.predict import Predictor
 
     if not isinstance(model, Predictor):
         raise InputError(
@@ -112,8 +106,7 @@ def require_predictor(model: Any, path: Path) -> Any:
     return model
 
 
-def _answers(predictor: Any, cells: "Cells", extras: Extras) -> "pl.DataFrame":
-    import polars as pl
+def _answers(predictor: Any, cells: Cells, extras: Extras) -> pl.DataFrame:
 
     if hasattr(predictor, "labels_"):
         return pl.DataFrame({"cluster": predictor.predict(cells)})
@@ -131,7 +124,7 @@ def _answers(predictor: Any, cells: "Cells", extras: Extras) -> "pl.DataFrame":
     )
 
 
-def beside(rows: "pl.DataFrame", answers: "pl.DataFrame") -> "pl.DataFrame":
+def beside(rows: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
     for name in (name for name in answers.columns if name in rows.columns):
         kept = name
         while kept in rows.columns or kept in answers.columns:

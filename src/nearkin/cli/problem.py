@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from typer import Option
+lazy import numpy as np
+lazy import polars as pl
 
 from nearkin.cli.options import Jobs, Reading
 from nearkin.cli.output import say
 from nearkin.runtime.errors import InputError
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from nearkin.predict import Predictor
+lazy from nearkin.predict import Classifier, Predictor, Regressor
+lazy from nearkin.tables import Conventions, Schema, find_column
 
 MOST_CODES = 10  # A target with more different whole numbers than this is taken for a quantity.
 
@@ -59,15 +58,14 @@ class Modelling:
 
 
 class Problem(NamedTuple):
-    model: "Predictor"
-    X: "pl.DataFrame"
-    y: "pl.Series"
-    sample_weight: "pl.Series | None"
-    table: "pl.DataFrame"  # With every column.
+    model: Predictor
+    X: pl.DataFrame
+    y: pl.Series
+    sample_weight: pl.Series | None
+    table: pl.DataFrame  # With every column.
 
 
 def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
-    from nearkin.tables import find_column
 
     table = reading.cells(path)
     if table.is_empty():
@@ -97,7 +95,6 @@ def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
         "random_state": options.seed,
         "n_jobs": options.jobs,
     }
-    from nearkin.predict import Classifier, Regressor
 
     if _task(y, options, reading) == "regress":
         return Problem(Regressor(combine=options.combine, **shared), X, y, weights, table)
@@ -107,7 +104,6 @@ def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
 
 def named_columns(columns: list[str], given: list[str] | None) -> list[str]:
     """The columns in options such as `--drop a,b --drop c`. A name may itself hold a comma."""
-    from nearkin.tables import find_column
 
     parts = [part for text in given or [] for part in ([text] if text in columns else text.split(","))]
     return [find_column(columns, part) for part in parts if part.strip()]
@@ -121,7 +117,7 @@ def column_weight(text: str) -> tuple[str, float]:
         raise InputError(f"--feature-weight is {text!r}. Write it as COLUMN=NUMBER, such as age=2.") from None
 
 
-def _task(y: "pl.Series", options: Modelling, reading: Reading) -> str:
+def _task(y: pl.Series, options: Modelling, reading: Reading) -> str:
     implied = {"classify": options.balanced, "regress": options.combine != "auto"}
     asked = {task for task, is_implied in implied.items() if is_implied or options.task == task}
     if len(asked) > 1:
@@ -138,10 +134,7 @@ def _task(y: "pl.Series", options: Modelling, reading: Reading) -> str:
     return task
 
 
-def _infer_task(y: "pl.Series", reading: Reading) -> tuple[str, str]:
-    import numpy as np
-
-    from nearkin.tables import Conventions, Schema
+def _infer_task(y: pl.Series, reading: Reading) -> tuple[str, str]:
 
     try:
         schema, cells = Schema.learn_and_read(
@@ -164,9 +157,8 @@ def _infer_task(y: "pl.Series", reading: Reading) -> tuple[str, str]:
     return "regress", "numbers"
 
 
-def _labels(y: "pl.Series") -> "pl.Series":
+def _labels(y: pl.Series) -> pl.Series:
     """Labels that are written as whole numbers become numbers, so that 2 sorts before 10."""
-    import polars as pl
 
     if y.dtype == pl.String and y.str.contains(r"^(0|-?[1-9][0-9]{0,17})$").all():
         return y.cast(pl.Int64)

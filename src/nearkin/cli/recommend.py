@@ -4,9 +4,10 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
+lazy import polars as pl
 
 import nearkin
 from nearkin.cli.fit import spare_other_files
@@ -14,11 +15,8 @@ from nearkin.cli.info import show_model
 from nearkin.cli.options import AsJson, Jobs, ModelFile, Reading, with_option_groups
 from nearkin.cli.output import aligned, check_output, say, show, show_json, table_writer, working
 from nearkin.runtime.errors import InputError
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from nearkin.recommend import Recommender
+lazy from nearkin.recommend import Recommender
+lazy from nearkin.tables import read_lines
 
 app = Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Recommend items from ratings, purchases or baskets."
@@ -72,7 +70,7 @@ class Settings:
     seed: Annotated[int, Option(min=0, metavar="N", help="For holding rows out.")] = 0
     jobs: Jobs = None
 
-    def recommender(self) -> "Recommender":
+    def recommender(self) -> Recommender:
         return nearkin.Recommender(
             self.method,
             self.similarity,
@@ -128,7 +126,6 @@ def top(
     as_json: AsJson = False,
 ) -> None:
     """List the best unseen items for users, or for a visitor."""
-    from nearkin.tables import read_lines
 
     deliver = _delivery(output, as_json, model, *filter(None, [among]))
     with working():
@@ -216,7 +213,7 @@ def evaluate(
         show(result)
 
 
-def _load(path: Path, jobs: int | None) -> "Recommender":
+def _load(path: Path, jobs: int | None) -> Recommender:
     model = nearkin.load(path)
     if not isinstance(model, nearkin.Recommender):
         raise InputError(
@@ -226,7 +223,7 @@ def _load(path: Path, jobs: int | None) -> "Recommender":
     return model
 
 
-def _rated(recommender: "Recommender", entry: str) -> tuple[Any, str | None]:
+def _rated(recommender: Recommender, entry: str) -> tuple[Any, str | None]:
     """An item's id and its rating, from "Alien=5" or "Alien". A title may itself hold an equals sign."""
     try:
         return recommender.find_item(entry), None
@@ -237,9 +234,8 @@ def _rated(recommender: "Recommender", entry: str) -> tuple[Any, str | None]:
     return recommender.find_item(item), rating.replace(",", ".")
 
 
-def _delivery(output: Path | None, as_json: bool, *inputs: Path) -> Callable[["pl.DataFrame", str], None]:
+def _delivery(output: Path | None, as_json: bool, *inputs: Path) -> Callable[[pl.DataFrame, str], None]:
     """As `table_writer`, but a person at a terminal gets columns, and an empty result a word of why."""
-    import polars as pl
 
     write, is_printed = table_writer(output, as_json, *inputs), output in (None, Path("-"))
 

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
+lazy import polars as pl
 
 from nearkin.cli.options import AsJson, Jobs, Reading, TableOutput, with_option_groups
 from nearkin.cli.output import say, table_writer, working
 from nearkin.cli.problem import named_columns
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from nearkin.runtime.threads import thread_limit
+lazy from nearkin.search.space import STRING_METRICS, Geometry
+lazy from nearkin.search.tables import match_rows
+lazy from nearkin.tables import Conventions, read_lines
 
 
 @dataclass
@@ -45,10 +47,6 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the nearest rows of a table, or the nearest names in a list."""
-    from nearkin.runtime.threads import thread_limit
-    from nearkin.search.space import STRING_METRICS, Geometry
-    from nearkin.search.tables import match_rows
-    from nearkin.tables import Conventions
 
     write = table_writer(output, as_json, *filter(None, [data, queries]))
     metric = matching.metric
@@ -75,11 +73,8 @@ def search(
     say(f"Matched {count - missed:,} of {count:,} by {metric} distance." + f" Wrote {output}." * bool(output))
 
 
-def read_table_or_list(path: Path, reading: Reading, expects_names: bool) -> tuple["pl.DataFrame", bool]:
+def read_table_or_list(path: Path, reading: Reading, expects_names: bool) -> tuple[pl.DataFrame, bool]:
     """The file, and whether it is a plain list, in which every line is a name, commas and all."""
-    import polars as pl
-
-    from nearkin.tables import read_lines
 
     is_plain = path.name.lower().removesuffix(".gz").endswith(".txt")
     if (

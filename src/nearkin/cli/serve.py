@@ -15,6 +15,8 @@ from nearkin.cli.output import aligned, say, working
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import log
 from nearkin.server.limits import Limits
+lazy from nearkin.server import running
+lazy from nearkin.server.app import create_app
 
 
 def _limit(about: str) -> object:
@@ -61,12 +63,9 @@ def serve(
     """Answer predictions, searches and recommendations over HTTP."""
     if not all(map(find_spec, ("fastapi", "uvicorn"))):
         raise InputError("Serving needs FastAPI and uvicorn. Install them: pip install 'nearkin[serve]'")
-    from nearkin.server import running
 
     files, listener = _by_name(models), running.Port(host, port)
     with listener.socket:
-        from nearkin.server.app import create_app
-
         with working():
             loaded = {name: nearkin.load(path, verify=True) for name, path in files.items()}
             hosts = listener.hosts(allow_host or ())

@@ -10,6 +10,8 @@ from nearkin.cli.clustering import Comparing, Outputs, cluster_count
 from nearkin.cli.options import Reading, TableFile, with_option_groups
 from nearkin.cli.output import working
 from nearkin.runtime.errors import InputError
+lazy from nearkin.cluster import Hierarchy
+lazy from nearkin.storage import replacing
 
 ALL_LINES, USUAL_LINES, MOST_LINES = 40, 24, 60  # A tree of up to the first is printed whole.
 ASCII = str.maketrans("─│┘└┴┐┌┬┤├┼…", "-|+++++++++~")
@@ -44,9 +46,6 @@ def tree(
     if newick and newick.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".gz", ".kin"):
         raise InputError(f"{newick} is named like a table or a model. End the name of a Newick file in .nwk.")
     with working():
-        from nearkin.cluster import Hierarchy
-        from nearkin.storage import replacing
-
         rows, X, options = comparing.read(table, reading)
         linkage = linkage or ("ward" if comparing.metric == "euclidean" else "average")
         model = Hierarchy(

@@ -3,11 +3,12 @@
 import os
 from dataclasses import asdict
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import NotFittedError
+lazy from matplotlib.figure import Figure
 
 from nearkin.cluster.choosing import Choice
 from nearkin.cluster.description import Description, describe
@@ -19,9 +20,6 @@ from nearkin.storage import State, write_model
 from nearkin.storage.options import packed, unpacked
 from nearkin.tables import Columns, Schema, like_input
 from nearkin.tables.threads import within_n_jobs
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Destination = str | os.PathLike[str]
 
@@ -53,13 +51,13 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Each cluster's size, members and most typical member, and what sets it apart."""
         return describe(self.subjects_, self.labels_, self.choice_, self._typical_rows())
 
-    def plot(self, path: Destination | None = None) -> "Figure":
+    def plot(self, path: Destination | None = None) -> Figure:
         """A map of the rows, coloured by cluster. With a `path`, it is saved in the extension's format."""
         from nearkin.report.clusters import cluster_map
 
         return cluster_map(self.subjects_, self.labels_, path)
 
-    def plot_choice(self, path: Destination | None = None) -> "Figure":
+    def plot_choice(self, path: Destination | None = None) -> Figure:
         """The curves behind the number of clusters that "auto" chose."""
         from nearkin.report.clusters import choice_curves
 
@@ -177,7 +175,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _rng(self) -> np.random.Generator:
         try:
             return np.random.default_rng(self.random_state)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"random_state is {self.random_state!r}. Give a whole number, 0 or more."
             ) from None

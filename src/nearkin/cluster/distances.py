@@ -227,7 +227,7 @@ def _mirror(matrix: np.ndarray, start: int, stop: int, slack: float) -> tuple[in
 def _distance_array(data: Any) -> np.ndarray:
     try:
         matrix = np.array(data, np.float64, order="C")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             "The distances are not all numbers. Give a dense matrix without names in it."
         ) from None

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from itertools import count
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from nearkin.cluster.base import Clusterer, Destination, checked_count, chosen_count
 from nearkin.cluster.choosing import JUDGED_ROWS, choose
@@ -16,9 +17,6 @@ from nearkin.metrics.inputs import is_sparse
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.tables.members import sample_rows
 from nearkin.tables.threads import within_n_jobs
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Hierarchy(Clusterer):
@@ -109,7 +107,7 @@ class Hierarchy(Clusterer):
 
     def plot(
         self, path: Destination | None = None, n_clusters: int | None = None, *, height: float | None = None
-    ) -> "Figure":
+    ) -> Figure:
         """The dendrogram, with its clusters in colour. With a `path`, it is saved too."""
         from nearkin.report.dendrogram import dendrogram
 
@@ -117,7 +115,7 @@ class Hierarchy(Clusterer):
 
     def heatmap(
         self, path: Destination | None = None, n_clusters: int | None = None, *, height: float | None = None
-    ) -> "Figure":
+    ) -> Figure:
         """The table's numbers in colour, with the rows in the tree's order and like columns together."""
         from nearkin.report.heatmap import heatmap
 

@@ -36,7 +36,9 @@ def find_keywords(table: Table, groups: list[np.ndarray]) -> list[list[Trait]]:
     def strength(trait: Trait) -> float:
         return trait.deviations * trait.value**0.5  # A word says little if few members have it.
 
-    ranked = (sorted(map(keyword, own, own.values()), key=strength, reverse=True) for own in shares)
+    ranked = (
+        sorted(map(keyword, own, own.values(), strict=True), key=strength, reverse=True) for own in shares
+    )
     return [[trait for trait in traits[:MOST_TRAITS] if strength(trait) >= NOTABLE / 2] for traits in ranked]
 
 

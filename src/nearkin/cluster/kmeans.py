@@ -227,7 +227,7 @@ def _checked_weights(given: Any, n_rows: int) -> np.ndarray | None:
         return None
     try:
         weights = np.array(given, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("The sample weights are not all numbers. Give numbers, 0 or more.") from None
     if weights.shape != (n_rows,):
         raise InputError(

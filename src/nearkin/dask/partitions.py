@@ -11,6 +11,8 @@ import dask.array as da
 import numpy as np
 from dask.array.dispatch import concatenate_lookup
 from dask.delayed import Delayed
+lazy import dask.dataframe as dd
+lazy import pandas as pd
 
 from nearkin.dask.tasks import call, call_on_all, cluster_threads, computed, noted, persisted, with_notes
 from nearkin.metrics.inputs import is_sparse
@@ -105,8 +107,6 @@ class Partitions:
                     for part, shape in zip(parts, shapes, strict=True)
                 ]
             )
-        import dask.dataframe as dd
-        import pandas as pd
 
         meta = pd.Series(like, name=name).iloc[:0].set_axis(self.collection._meta.index)
         parts = [call(_series, *pair, meta=meta) for pair in zip(self.parts, parts, strict=True)]
@@ -197,8 +197,6 @@ def take(table: Any, picked: slice | np.ndarray) -> Any:
 def joined(tables: Sequence[Any]) -> Any:
     tables = [table for table in tables if table.shape[0]] or tables[:1]  # Empty ones may have any type.
     if hasattr(tables[0], "iloc"):
-        import pandas as pd
-
         return pd.concat(tables)
     return concatenate_lookup.dispatch(type(tables[0]))(tables)
 

@@ -12,7 +12,7 @@ from nearkin.metrics.points import Points
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.storage import State
 
-_METRICS: dict[str, type["Metric"]] = {}
+_METRICS: dict[str, type[Metric]] = {}
 
 
 class Axioms(NamedTuple):

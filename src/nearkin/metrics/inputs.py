@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from nearkin.metrics.base import Role
 from nearkin.metrics.points import Dense, Sparse, Strings, offsets_of
@@ -141,7 +142,6 @@ def is_read_only_map(array: Any) -> bool:
 
 def sparse_points(matrix: Any, role: Role) -> Sparse:
     """The entries of a SciPy matrix, or of an array that is to be compared with one."""
-    from scipy.sparse import csr_array
 
     rows = csr_array(matrix, dtype=np.float64, copy=True)
     rows.sum_duplicates()

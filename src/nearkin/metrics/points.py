@@ -34,7 +34,7 @@ class Dense(NamedTuple):
     def row_length(self) -> float:
         return self.values.shape[1]
 
-    def take(self, rows: Selection) -> "Dense":
+    def take(self, rows: Selection) -> Dense:
         values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0)
         return Dense(values, self.scales[rows] if len(self.scales) else NO_SCALES)
 
@@ -42,7 +42,7 @@ class Dense(NamedTuple):
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def as_queries(self) -> "Dense":
+    def as_queries(self) -> Dense:
         """The form that kernels take queries in, for one thread to use."""
         return Dense(self.values.astype(np.float64), self.scales)
 
@@ -103,7 +103,7 @@ class Sparse(NamedTuple):
     def row_length(self) -> float:
         return len(self.values) / max(self.n_rows, 1)
 
-    def take(self, rows: Selection) -> "Sparse":
+    def take(self, rows: Selection) -> Sparse:
         entries, offsets = _take_ragged(self.offsets, rows)
         scales = self.scales[rows] if len(self.scales) else NO_SCALES
         return Sparse(self.values[entries], self.columns[entries], offsets, scales)
@@ -115,7 +115,7 @@ class Sparse(NamedTuple):
             np.concatenate(values), np.concatenate(columns), _join_offsets(offsets), np.concatenate(scales)
         )
 
-    def as_queries(self) -> "Sparse":
+    def as_queries(self) -> Sparse:
         return self
 
     def fingerprints(self) -> np.ndarray:
@@ -155,7 +155,7 @@ class Strings(NamedTuple):
     def row_length(self) -> float:
         return len(self.letters) / max(self.n_rows, 1)
 
-    def take(self, rows: Selection) -> "Strings":
+    def take(self, rows: Selection) -> Strings:
         entries, offsets = _take_ragged(self.offsets, rows)
         return Strings(self.letters[entries], offsets)
 
@@ -164,7 +164,7 @@ class Strings(NamedTuple):
         letters, offsets, _ = zip(*parts, strict=True)
         return cls(np.concatenate(letters), _join_offsets(offsets))
 
-    def as_queries(self) -> "Strings":
+    def as_queries(self) -> Strings:
         """With scratch room, and padded so that a whole word of letters can be loaded anywhere."""
         longest = int(np.diff(self.offsets).max(initial=0))
         padded = np.concatenate([self.letters, np.zeros(LETTERS_A_WORD, np.int32)])
@@ -192,14 +192,14 @@ class Objects(NamedTuple):
     def row_length(self) -> float:
         return 1
 
-    def take(self, rows: Selection) -> "Objects":
+    def take(self, rows: Selection) -> Objects:
         return Objects(self.items[rows])
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(np.concatenate([part.items for part in parts]))
 
-    def as_queries(self) -> "Objects":
+    def as_queries(self) -> Objects:
         return self
 
 

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+lazy from matplotlib.figure import Figure
 
 from nearkin.predict.design import Design
 from nearkin.predict.examples import Examples
@@ -28,9 +29,6 @@ from nearkin.storage import State, write_model
 from nearkin.storage.options import packed, unpacked
 from nearkin.tables import Columns, Conventions, Schema, like_input
 from nearkin.tables.threads import within_n_jobs
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Predictor(BaseEstimator):
@@ -102,7 +100,7 @@ class Predictor(BaseEstimator):
         nearest = fitted.memory.nearest_distances(fitted.points(cells))
         return like_input(X, Familiar.of(fitted).assess(fitted, cells, nearest).is_unusual, "unusual")
 
-    def plot(self, kind: str = "both", path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, kind: str = "both", path: str | os.PathLike[str] | None = None) -> Figure:
         """Draw the "importances", the "curve" of error against k, or "both". `path` also saves the figure."""
         from nearkin.report.prediction import model_figure
 

@@ -109,7 +109,7 @@ class _Explainer:
             adjustments[:, 0].tolist() if self.labels is None else list(map(self.by_class, adjustments)),
             [self._shared_words(cell.texts[0], texts) for texts in near.texts],
         )
-        return list(map(Neighbor, *fields))
+        return list(map(Neighbor, *fields, strict=True))
 
     def _shared_words(self, first: np.ndarray, second: np.ndarray) -> list[str] | None:
         """The rarest first."""

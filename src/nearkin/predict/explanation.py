@@ -59,7 +59,7 @@ class Explanation:
     def __repr__(self) -> str:
         rows = self.table()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
         return "\n".join(
             [fill(self.headline(), LINE), "", *lines, "", *(fill(remark, LINE) for remark in self.remarks())]
         )

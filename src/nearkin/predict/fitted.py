@@ -57,7 +57,7 @@ class Fitted(NamedTuple):
         """With the cells `added`, which are the last of `examples`."""
         points = self.points(added)
         more = _adjusting(self.design, added, points)
-        places, trend_values = map(appended, (self.places, self.trend_values), more)
+        places, trend_values = map(appended, (self.places, self.trend_values), more, strict=True)
         return type(self)(
             self.design, examples, row_weights, self.memory.joined(points), places, trend_values, {}
         )

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import vstack
 
 from nearkin.metrics.inputs import is_sparse
 from nearkin.predict.growing import appended
@@ -19,8 +20,6 @@ def is_strings(points: Any) -> bool:
 
 def stacked(first: Any, second: Any) -> Any:
     if is_sparse(first):
-        from scipy.sparse import vstack
-
         return vstack([first, second], "csr")
     return appended(first, second)
 

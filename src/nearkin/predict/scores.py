@@ -33,11 +33,11 @@ class Estimate(NamedTuple):
     is_rate: bool = False
 
     @classmethod
-    def mean(cls, values: np.ndarray, weights: np.ndarray) -> "Estimate":
+    def mean(cls, values: np.ndarray, weights: np.ndarray) -> Estimate:
         value = float(np.average(values, weights=weights))
         return cls(value, weights * (values - value) / weights.sum())
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         return Estimate(self.value - other.value, self.influence - other.influence)
 
     def score(self, units: np.ndarray) -> Score:
@@ -118,7 +118,8 @@ class Evaluation:
         table = self.table()
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in table
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)])
+            for name, *cells in table
         ]
         warnings = ["\n" + fill(f"Warning: {warning}", 100) for warning in self.warnings]
         return "\n".join([fill(self.heading(), 100), "", *lines, "", *self.verdicts(), *warnings])

@@ -121,9 +121,7 @@ class Dual(NamedTuple):
     targets: Rows  # Users by items.
 
     @classmethod
-    def solve(
-        cls, by_user: Rows, by_item: Rows, ridge: np.ndarray, relax: float, n_jobs: int | None
-    ) -> "Dual":
+    def solve(cls, by_user: Rows, by_item: Rows, ridge: np.ndarray, relax: float, n_jobs: int | None) -> Dual:
         sources = by_item.holding(by_item.numbers / np.repeat(ridge, by_item.sizes))
         inverse = inverse_with(products(by_user, sources, n_jobs), 1.0, n_jobs).astype(np.float64, copy=False)
         if relax == 1:

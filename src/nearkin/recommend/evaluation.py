@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from nearkin.recommend.interactions import Interactions
 from nearkin.recommend.lists import Lists, list_scores, popular_lists, top_lists
@@ -167,7 +168,6 @@ def _score(model: Model, test: Interactions, rows: np.ndarray, n: int, n_jobs: i
 
 
 def _margin(influences: np.ndarray) -> float:
-    from scipy.special import stdtrit
 
     count = len(influences)
     return float(stdtrit(count - 1, 0.975) * np.sqrt(influences @ influences * count / (count - 1)))

@@ -32,7 +32,7 @@ class Factors(NamedTuple):
     noise: float
 
     @classmethod
-    def learn(cls, by_user: Rows, by_item: Rows, n_jobs: int | None) -> "Factors":
+    def learn(cls, by_user: Rows, by_item: Rows, n_jobs: int | None) -> Factors:
         count = len(by_user.values)
         spread = float(np.sqrt(by_user.sums(np.square(by_user.values)).sum() / count)) or 1.0
         start = np.random.default_rng(0).standard_normal((by_item.height, RANK), np.float32) * PRIOR**0.5

@@ -5,6 +5,8 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
+lazy import polars as pl
 
 from nearkin.recommend.model import Model
 from nearkin.recommend.names import UNKNOWN
@@ -19,7 +21,7 @@ class Picked(NamedTuple):
     values: np.ndarray
     numbers: np.ndarray
 
-    def compact(self) -> "Picked":
+    def compact(self) -> Picked:
         """With no more values than rows, so that a large model's ids are not all converted."""
         values, numbers = self
         if len(numbers) >= len(values):
@@ -33,16 +35,12 @@ Columns = dict[str, np.ndarray | Picked]
 def frame(columns: Columns, library: str) -> Any:
     """A pandas frame if that is the `library` and it is installed; otherwise a Polars frame."""
     if library == "pandas" and find_spec("pandas"):
-        import pandas as pd
-
         return pd.DataFrame({name: _pandas_column(column) for name, column in columns.items()}, copy=False)
-    import polars as pl
 
     return pl.DataFrame([_polars_column(name, column) for name, column in columns.items()])
 
 
 def _pandas_column(column: np.ndarray | Picked) -> Any:
-    import pandas as pd
 
     if not isinstance(column, Picked):
         return column
@@ -54,7 +52,6 @@ def _pandas_column(column: np.ndarray | Picked) -> Any:
 
 
 def _polars_column(name: str, column: np.ndarray | Picked) -> Any:
-    import polars as pl
 
     if not isinstance(column, Picked):
         return pl.Series(name, column, nan_to_null=True)

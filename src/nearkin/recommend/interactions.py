@@ -25,7 +25,7 @@ class Events(NamedTuple):
     values: np.ndarray | None = None
     times: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray) -> "Events":
+    def take(self, rows: np.ndarray) -> Events:
         values, times = (None if column is None else _gathered(column, rows) for column in self[2:])
         return Events(_gathered(self.users, rows), _gathered(self.items, rows), values, times)
 
@@ -54,7 +54,7 @@ class Interactions:
     times: np.ndarray | None
 
     @classmethod
-    def gather(cls, kind: str, users: Names, items: Names, events: Events) -> "Interactions":
+    def gather(cls, kind: str, users: Names, items: Names, events: Events) -> Interactions:
         """Of a pair's several ratings the latest holds; its counts add up; plain interactions count once."""
         order = np.arange(len(events.users), dtype=np.int32)
         for keys, count in ((events.items, len(items)), (events.users, len(users))):
@@ -76,18 +76,18 @@ class Interactions:
     def events(self) -> Events:
         return Events(self.pairs.owners(), self.pairs.columns, self.values, self.times)
 
-    def keeping(self, mask: np.ndarray) -> "Interactions":
+    def keeping(self, mask: np.ndarray) -> Interactions:
         """Some of the pairs, under the same numbers."""
         values, times = (None if column is None else column[mask] for column in (self.values, self.times))
         return replace(self, pairs=self.pairs.keeping(mask), values=values, times=times)
 
-    def of_users(self, users: np.ndarray) -> "Interactions":
+    def of_users(self, users: np.ndarray) -> Interactions:
         """The pairs of some users, a row each in the order given, without the times."""
         values = None if self.values is None else self.pairs.picked(self.values, users)
         names = Names(self.users.ids[users])
         return Interactions(self.kind, names, self.items, self.pairs.take(users), values, None)
 
-    def compacted(self) -> "Interactions":
+    def compacted(self) -> Interactions:
         """Without the users and items that have no pair."""
         sizes, has_users = self.pairs.sizes, self.item_sizes > 0
         if sizes.all() and has_users.all():
@@ -98,7 +98,7 @@ class Interactions:
             self, users=Names(self.users.ids[sizes > 0]), items=Names(self.items.ids[has_users]), pairs=pairs
         )
 
-    def joined(self, later: "Interactions") -> "Interactions":
+    def joined(self, later: Interactions) -> Interactions:
         """As if the rows of `later` had followed these. Rows without a time count as the latest so far."""
         if self.kind == "ratings" and later.kind != "ratings":
             raise InputError("The model holds ratings, but the new rows have none. Add a rating column.")
@@ -170,7 +170,7 @@ class Interactions:
         items = self._mean_offsets[1] if center == "item" else np.zeros(self.pairs.width)
         return Centre(self.scale[1] if center else 0.0, users, items)
 
-    def residuals(self, center: str | None, visitor: "Interactions | None" = None) -> Rows:
+    def residuals(self, center: str | None, visitor: Interactions | None = None) -> Rows:
         """The ratings less their centre, in units of the scale's width: these users', or a visitor's."""
         data, (mean, users, items) = visitor or self, self.centre(center)
         rest = data.numbers - (mean + items)[data.pairs.columns]
@@ -187,7 +187,7 @@ class Interactions:
         lowest, _, highest = self.scale
         return float(np.ldexp(1.0, np.frexp(highest - lowest)[1]))
 
-    def strengths(self, neutral: float, emphasis: float, data: "Interactions") -> Rows:
+    def strengths(self, neutral: float, emphasis: float, data: Interactions) -> Rows:
         """How much each pair of `data` speaks for its item on our scale: about 1, negative for a dislike."""
         lowest, mean, highest = self.scale
         if self.kind == "ratings" and lowest < highest:
@@ -214,7 +214,7 @@ class Interactions:
         }
 
     @classmethod
-    def from_state(cls, state: State) -> "Interactions":
+    def from_state(cls, state: State) -> Interactions:
         users, items = Names(state["users"]), Names(state["items"])
         data = cls(state["kind"], users, items, Rows(*state["pairs"]), state["values"], state["times"])
         vars(data).update(scale=tuple(state["scale"]), by_popularity=state["by_popularity"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from nearkin.recommend.roles import column_names, is_nameless, recognised
 from nearkin.recommend.values import is_remarks
@@ -111,7 +112,6 @@ def _open_file(path: Any, layout: str, named: bool, reading: Mapping[str, Any]) 
 
 
 def _as_cell(name: str) -> Any:
-    import polars as pl
 
     return pl.Series(name, [name])
 

@@ -22,11 +22,11 @@ class Lists(NamedTuple):
     scores: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows) -> "Lists":
+    def of(cls, rows: Rows) -> Lists:
         return cls(rows.owners().astype(np.int64), rows.columns, rows.values)
 
     @classmethod
-    def merged(cls, parts: list["Lists"]) -> "Lists":
+    def merged(cls, parts: list[Lists]) -> Lists:
         """Each user's entries from all the parts, in the parts' order."""
         if len(parts) == 1:
             return parts[0]
@@ -36,7 +36,7 @@ class Lists(NamedTuple):
         order = np.argsort(joined.places, kind="stable")
         return cls(*(column[order] for column in joined))
 
-    def moved(self, places: np.ndarray) -> "Lists":
+    def moved(self, places: np.ndarray) -> Lists:
         return self._replace(places=places[self.places])
 
     def ranks(self) -> np.ndarray:

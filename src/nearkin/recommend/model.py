@@ -30,7 +30,7 @@ class Model:
     @classmethod
     def tune(
         cls, read: Read, fixed: tuple[dict[str, Any], dict[str, Any]], seed: Any, n_jobs: int | None
-    ) -> "Model":
+    ) -> Model:
         data, rng = read.data, generator(seed)
         with one_blas_thread():
             sample = tuning.Sample(data, rng)
@@ -49,12 +49,12 @@ class Model:
         predicting: Predicting | None,
         trials: tuning.Trials,
         n_jobs: int | None,
-    ) -> "Model":
+    ) -> Model:
         with one_blas_thread():
             ranker = Workshop(read.data, n_jobs).fit(ranking)
             return cls(read, ranker, Rater.fit(read.data, predicting, n_jobs) if predicting else None, trials)
 
-    def refitted(self, data: Interactions, titles: dict[str, str], n_jobs: int | None) -> "Model":
+    def refitted(self, data: Interactions, titles: dict[str, str], n_jobs: int | None) -> Model:
         read = self.read._replace(data=data, titles=titles)
         return Model.fit(
             read, self.ranker.setting, self.rater.setting if self.rater else None, self.trials, n_jobs
@@ -85,7 +85,7 @@ class Model:
         }
 
     @classmethod
-    def from_state(cls, state: State) -> "Model":
+    def from_state(cls, state: State) -> Model:
         data, ranking, predicting = (
             Interactions.from_state(state["data"]),
             state["ranking"],

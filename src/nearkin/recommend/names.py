@@ -72,7 +72,7 @@ class Names:
         return self.ids.dtype == object
 
     @classmethod
-    def learn(cls, raw: Raw, *, keep_text: bool = True) -> tuple["Names", np.ndarray]:
+    def learn(cls, raw: Raw, *, keep_text: bool = True) -> tuple[Names, np.ndarray]:
         """The names in a column, and each row's number; UNKNOWN for a gap.
 
         With `keep_text`, ids that were given as text stay text even if they all spell integers.
@@ -91,7 +91,7 @@ class Names:
         return names, np.array([names._exact.get(text, UNKNOWN) for text in texts], np.int32)[places]
 
     @classmethod
-    def _learn_integers(cls, raw: np.ndarray) -> tuple["Names", np.ndarray]:
+    def _learn_integers(cls, raw: np.ndarray) -> tuple[Names, np.ndarray]:
         if raw.min() < 0 or raw.max() > 4 * len(raw) + 10**6:
             ids = np.unique(raw)
             return cls(ids.astype(np.int64)), np.searchsorted(ids, raw).astype(np.int32)
@@ -99,7 +99,7 @@ class Names:
         used[raw] = True
         return cls(np.flatnonzero(used)), (np.cumsum(used, dtype=np.int32) - 1)[raw]
 
-    def joined(self, other: "Names") -> tuple["Names", np.ndarray, np.ndarray]:
+    def joined(self, other: Names) -> tuple[Names, np.ndarray, np.ndarray]:
         """The names of both, and the new numbers of each one's."""
         own = self.ids.tolist()
         added = list(map(str, other.ids.tolist())) if self.is_text else other.ids.tolist()

@@ -27,7 +27,7 @@ class Audience(NamedTuple):
     visitor: Interactions | None = None
 
     @classmethod
-    def of(cls, visitor: Interactions) -> "Audience":
+    def of(cls, visitor: Interactions) -> Audience:
         return cls(np.array([UNKNOWN]), visitor)
 
     def history(self, data: Interactions) -> Interactions:
@@ -114,7 +114,7 @@ class Ranker:
         return {"weights": self.weights, "dual": self.dual}
 
     @classmethod
-    def from_state(cls, data: Interactions, setting: Ranking, state: State) -> "Ranker":
+    def from_state(cls, data: Interactions, setting: Ranking, state: State) -> Ranker:
         weights, dual = state["weights"], state["dual"]
         return cls(
             data,

@@ -53,7 +53,7 @@ class Rater:
     factors: Factors | None = None
 
     @classmethod
-    def fit(cls, data: Interactions, setting: Predicting, n_jobs: int | None) -> "Rater":
+    def fit(cls, data: Interactions, setting: Predicting, n_jobs: int | None) -> Rater:
         rater = cls(data, setting)
         if setting.solved_share:
             rater.factors = Factors.learn(rater.users.rows, rater.users.columns, n_jobs)
@@ -144,6 +144,6 @@ class Rater:
         return {"factors": self.factors}
 
     @classmethod
-    def from_state(cls, data: Interactions, setting: Predicting, state: State) -> "Rater":
+    def from_state(cls, data: Interactions, setting: Predicting, state: State) -> Rater:
         saved = state["factors"]
         return cls(data, setting, saved and Factors(Side(*saved[0]), *saved[1:]))

@@ -42,7 +42,7 @@ class Reading:
     ragged: str = "error"
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Reading":
+    def of(cls, options: Mapping[str, Any]) -> Reading:
         known = [each.name for each in fields(cls)]
         for name in options.keys() - known:
             raise InputError(f"There is no option {name!r}. {suggestion(name, known)}")

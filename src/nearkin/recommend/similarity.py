@@ -42,7 +42,7 @@ class Comparison:
     padding: int = 0  # Empty columns that Pearson counts besides the real ones.
 
     @cached_property
-    def turned(self) -> "Comparison":
+    def turned(self) -> Comparison:
         return replace(self, rows=self.columns, columns=self.rows)
 
     @cached_property
@@ -53,7 +53,7 @@ class Comparison:
     def _own_terms(self) -> np.ndarray:
         return Scaling.table(*self._terms(self.rows, 0))
 
-    def focused(self, anchors: np.ndarray, others: np.ndarray) -> tuple["Comparison", np.ndarray]:
+    def focused(self, anchors: np.ndarray, others: np.ndarray) -> tuple[Comparison, np.ndarray]:
         """A comparison that gives these pairs the same neighbours, and the anchors' numbers in it.
 
         Where many anchors share few others, as when one user is asked about many items, most rows can be

@@ -31,13 +31,13 @@ class Rows(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, sizes: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int) -> "Rows":
+    def of(cls, sizes: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int) -> Rows:
         starts = np.zeros(len(sizes) + 1, np.int64)
         sizes.cumsum(out=starts[1:])
         return cls(starts, columns.astype(np.int32, copy=False), values.astype(np.float32, copy=False), width)
 
     @classmethod
-    def stacked(cls, parts: list["Rows"]) -> "Rows":
+    def stacked(cls, parts: list[Rows]) -> Rows:
         if len(parts) == 1:
             return parts[0]
         pieces = zip(*((part.sizes, part.columns, part.values) for part in parts), strict=True)
@@ -67,7 +67,7 @@ class Rows(NamedTuple):
     def span(self, row: int) -> slice:
         return slice(self.starts[row], self.starts[row + 1])
 
-    def holding(self, values: np.ndarray) -> "Rows":
+    def holding(self, values: np.ndarray) -> Rows:
         return self._replace(values=values.astype(np.float32, copy=False))
 
     def sums(self, values: np.ndarray) -> np.ndarray:
@@ -92,28 +92,28 @@ class Rows(NamedTuple):
         _find(self, rows.astype(np.int64), columns.astype(np.int64), places)
         return places
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> Rows:
         values = self.picked(self.values, rows) if len(self.values) else ONES
         return Rows.of(self.sizes_of(rows), self.picked(self.columns, rows), values, self.width)
 
-    def keeping(self, mask: np.ndarray) -> "Rows":
+    def keeping(self, mask: np.ndarray) -> Rows:
         values = self.values[mask] if len(self.values) else ONES
         return Rows.of(self.sums(mask).astype(np.int64), self.columns[mask], values, self.width)
 
-    def narrowed(self, columns: np.ndarray) -> "Rows":
+    def narrowed(self, columns: np.ndarray) -> Rows:
         """Only the given columns, numbered in the order given."""
         numbers = np.full(self.width, -1, np.int32)
         numbers[columns] = np.arange(len(columns))
         renumbered = numbers[self.columns]
         return self._replace(columns=renumbered, width=len(columns)).keeping(renumbered >= 0)
 
-    def placed(self, rows: np.ndarray, height: int) -> "Rows":
+    def placed(self, rows: np.ndarray, height: int) -> Rows:
         """These as the given rows, which ascend, of a matrix that is otherwise empty."""
         sizes = np.zeros(height, np.int64)
         sizes[rows] = self.sizes
         return Rows.of(sizes, self.columns, self.values, self.width)
 
-    def transposed(self) -> "Rows":
+    def transposed(self) -> Rows:
         starts = np.zeros(self.width + 1, np.int64)
         turned = Rows(starts, np.empty_like(self.columns), np.empty_like(self.values), self.height)
         _transpose(self, turned)

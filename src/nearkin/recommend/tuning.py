@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from nearkin.recommend.factors import Factors
 from nearkin.recommend.interactions import Interactions
@@ -19,7 +20,6 @@ from nearkin.recommend.rankers import Audience, Workshop
 from nearkin.recommend.ratings import Rater, damped_mean, neighbour_sums
 from nearkin.recommend.settings import ALL, NEIGHBOURHOOD, Predicting, Ranking
 
-Setting = TypeVar("Setting", Ranking, Predicting)
 Trials = list[dict[str, Any]]
 
 FEWEST_ROWS, FEWEST_USERS = 500, 20  # With less there is nothing to validate on.
@@ -69,7 +69,9 @@ def _is_better(challenger: np.ndarray, holder: np.ndarray, errors: float = 1) ->
     return bool(gains.mean() > errors * gains.std() / np.sqrt(len(gains)))
 
 
-def _climb(setting: Setting, names: Iterable[str], merit: Callable[[Setting], np.ndarray]) -> Setting:
+def _climb[Setting: (Ranking, Predicting)](
+    setting: Setting, names: Iterable[str], merit: Callable[[Setting], np.ndarray]
+) -> Setting:
     """Improve one setting at a time: along its ladder while that pays, or to the best of its choices."""
     for name in names:
         if name in CHOICES:
@@ -246,7 +248,6 @@ class _RatingTrial:
 
     def _shares(self, estimates: np.ndarray, setting: Predicting) -> dict[str, Any]:
         """Non-negative least squares for the open shares, drawn a little towards the usual ones."""
-        from scipy.optimize import nnls
 
         names = ("item_share", "user_share", "solved_share")
         shares = np.array([getattr(setting, name) for name in names])

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import serialize, types
@@ -18,8 +18,6 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.extending import overload_method
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parents[1]
 ENGINE = "runtime", "metrics", "search"  # The packages whose compiled code others build on.
@@ -37,14 +35,14 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` on its first call from Python, or load it from the disk cache."""
     dispatcher = numba.njit(**OPTIONS)(function)
     dispatcher._cache = _KernelCache(f"{function.__module__}.{function.__qualname__}")
     return cast(Function, dispatcher)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function that only kernels call. LLVM inlines it there.
 
     It cannot allocate arrays, and in return the arrays that it touches are not reference counted.
@@ -52,12 +50,12 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(**_HELPER_OPTIONS, forceinline=True)(function))
 
 
-def rare_helper(function: Function) -> Function:
+def rare_helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that is seldom reached, and so is kept out of its callers' loops."""
     return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
 
 
-def method(function: Function) -> Function:
+def method[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a method of a named tuple into a helper, chosen at compile time by the tuple's class.
 
     This is how one kernel serves many metrics. Passing a compiled function would defeat the cache.
@@ -108,7 +106,7 @@ class _KernelCache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             content = self._path(signature, context.codegen()).read_bytes()
-        except (OSError, RuntimeError):  # RuntimeError: the user has no home folder.
+        except OSError, RuntimeError:  # RuntimeError: the user has no home folder.
             return None
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:

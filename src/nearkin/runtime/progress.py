@@ -5,16 +5,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.progress import Progress
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 QUIET_SECONDS = 0.5  # Work that ends sooner never shows a bar.
 
 log = logging.getLogger("nearkin")
-_display: ContextVar["Progress | None"] = ContextVar("display", default=None)
+_display: ContextVar[Progress | None] = ContextVar("display", default=None)
 
 
 def note(message: str) -> None:
@@ -23,9 +21,8 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def show_progress(console: "Console") -> Iterator[None]:
+def show_progress(console: Console) -> Iterator[None]:
     """Draw a bar on `console`, if it is a terminal, for each long task inside the block."""
-    from rich.progress import Progress
 
     bars = Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
     token = _display.set(bars)

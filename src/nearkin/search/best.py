@@ -39,7 +39,7 @@ class Best(NamedTuple):
     """
 
     @classmethod
-    def vacant(cls, k: int, radii: Any, own_rows: np.ndarray, may_overflow: bool = False) -> "Best":
+    def vacant(cls, k: int, radii: Any, own_rows: np.ndarray, may_overflow: bool = False) -> Best:
         """Lists of k rows. With `may_overflow`, one that fills up will be thrown away."""
         piled = k if may_overflow or k >= PILED_FROM else 0
         room = 2 * k if piled and not may_overflow else k

@@ -33,7 +33,9 @@ def link_copies(points: Points, rows: np.ndarray, n_jobs: int | None) -> tuple[n
     collisions: list[int] = []
 
     def compare_rows(start: int, stop: int) -> None:
-        if not all(map(np.array_equal, points.take(earlier[start:stop]), points.take(later[start:stop]))):
+        if not all(
+            map(np.array_equal, points.take(earlier[start:stop]), points.take(later[start:stop]), strict=True)
+        ):
             collisions.append(start)
 
     run_chunks(compare_rows, len(later), step, n_jobs, "Indexing")

@@ -6,6 +6,7 @@ Each stands in for `Encoder`: it has `points`, and `owners` where a coordinate b
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from nearkin.metrics.distances.haversine import is_longitude_first
 from nearkin.runtime.errors import InputError
@@ -25,7 +26,6 @@ class Worded(NamedTuple):
     weight: float
 
     def points(self, cells: Cells, metric: Any, p: float | None = None) -> Any:
-        from scipy.sparse import csr_array
 
         rows = self.words.points(cells.texts)
         if self.encoder is None:

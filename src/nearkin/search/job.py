@@ -21,7 +21,7 @@ class Job(NamedTuple):
     may_overflow: bool = False  # Whether full lists are thrown away, so that none need be kept in order.
     recall: float = 1.0
 
-    def take(self, picked: Any) -> "Job":
+    def take(self, picked: Any) -> Job:
         return self._replace(
             queries=self.queries.take(picked), radii=self.radii[picked], own_rows=self.own_rows[picked]
         )

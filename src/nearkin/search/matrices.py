@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array, vstack
 
 from nearkin.metrics.inputs import is_sparse
 from nearkin.metrics.vocabulary import spelling
@@ -32,7 +33,6 @@ class MatrixCells:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        from scipy.sparse import vstack
 
         return cls(vstack([part.matrix for part in parts], "csr"))
 
@@ -44,7 +44,6 @@ class MatrixCells:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        from scipy.sparse import csr_array
 
         return cls(csr_array(tuple(state["entries"]), tuple(state["shape"])))
 
@@ -73,7 +72,6 @@ class MatrixSchema:
         return np.empty(0, np.intp)
 
     def read(self, X: Any, conventions: Conventions | None = None) -> MatrixCells:
-        from scipy.sparse import csr_array
 
         if self.of_sets:
             rows = [X] if isinstance(X, Set) else X
@@ -82,7 +80,7 @@ class MatrixSchema:
             return MatrixCells(count_keys([set(map(spelling, row)) for row in rows]))
         try:
             matrix = csr_array(X if is_sparse(X) else np.atleast_2d(X), dtype=np.float64, copy=True)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError("The model was fitted on a sparse matrix. Give rows of numbers.") from None
         if matrix.shape[1:] != (self.width,):
             raise InputError(

@@ -45,7 +45,7 @@ class Truth(NamedTuple):
     twins: int = 0
 
     @classmethod
-    def past_twins(cls, deep: Neighbors, k: int, recall: float) -> "Truth":
+    def past_twins(cls, deep: Neighbors, k: int, recall: float) -> Truth:
         """From lists up to `MOST_TWINS` longer than k."""
         spare = deep.distances.shape[1] - k
         nearer, next_out = deep.distances[:, :spare], deep.distances[:, 1 : spare + 1]
@@ -99,7 +99,7 @@ class _Needs(NamedTuple):
     alignments: np.ndarray
 
     @classmethod
-    def of(cls, cells: Cells, queries: Points, truth: Neighbors) -> "_Needs":
+    def of(cls, cells: Cells, queries: Points, truth: Neighbors) -> _Needs:
         (coder, centres), (count, k) = cells.learned, truth.rows.shape
         ranks = np.unique(np.arange(1, 2 * MOST_RANKS, 2) * k // (2 * MOST_RANKS))
         own = coder.encode(queries, np.arange(count))

@@ -1,20 +1,18 @@
 """The nearest rows of one table for each row of another, as a table."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from nearkin.search.results import Matches
 from nearkin.search.space import UNSCALED_METRICS, Geometry, Space, is_auto, read_rows, suited_metrics
 from nearkin.tables import Conventions
 
-if TYPE_CHECKING:
-    import polars as pl
-
 
 def match_rows(
-    data: "pl.DataFrame",
-    queries: "pl.DataFrame | None",
+    data: pl.DataFrame,
+    queries: pl.DataFrame | None,
     *,
     k: int,
     cutoff: float | None,
@@ -23,7 +21,7 @@ def match_rows(
     ids: Any,
     features: Any,
     conventions: Conventions,
-) -> tuple["pl.DataFrame", str]:
+) -> tuple[pl.DataFrame, str]:
     """One line for each query and match, and the metric used. Without queries, each row of `data` is one.
 
     A query with nothing within `cutoff` gets one line that says "no match". Rows count from 1.
@@ -51,10 +49,7 @@ def match_rows(
     ), metric
 
 
-def _as_table(
-    matches: Matches, queries: "pl.DataFrame", data: "pl.DataFrame", may_miss: bool
-) -> "pl.DataFrame":
-    import polars as pl
+def _as_table(matches: Matches, queries: pl.DataFrame, data: pl.DataFrame, may_miss: bool) -> pl.DataFrame:
 
     lines = np.maximum(matches.counts, 1)
     query = np.arange(len(matches)).repeat(lines)
@@ -81,7 +76,7 @@ def _as_table(
     return pl.DataFrame(columns | _prefixed("match", data.select(pl.all().gather(rows))))
 
 
-def _prefixed(side: str, table: "pl.DataFrame") -> dict[str, Any]:
+def _prefixed(side: str, table: pl.DataFrame) -> dict[str, Any]:
     """A lone column is called by its side. One that is named "row" must not hide the row number."""
     if table.width == 1:
         return {side: table.to_series()}

@@ -58,6 +58,6 @@ async def read_body(request: Request, limits: Limits) -> bytes:
             async for chunk in request.stream():
                 body += chunk
                 check(len(body))
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         raise Refusal(f"The body did not arrive within {limits.upload_seconds:g} s.", status=408) from None
     return bytes(body)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from nearkin.metrics import Metric
 from nearkin.runtime.errors import InputError
@@ -79,7 +80,6 @@ def _sets(limits: Limits) -> Form:
 
 def _sparse(width: int) -> Form:
     def read(rows: list[Any], field: str) -> Any:
-        from scipy.sparse import csr_array
 
         for i, row in enumerate(rows):
             if len(row["values"]) != len(row["indices"]):

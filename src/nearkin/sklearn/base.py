@@ -120,7 +120,7 @@ class ByRadius(DropIn):
         check_settings({"mode": mode})
         found = self._within(X, radius, sort_results and mode == "distance")
         values = found.distances if mode == "distance" else np.ones(len(found.rows))
-        kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
+        kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
         return kind((values, found.rows, found.offsets), shape=(len(found), self.n_samples_fit_))
 
     def _within(self, X: Any, radius: Any, nearest_first: bool) -> Matches:

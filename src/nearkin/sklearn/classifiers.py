@@ -102,7 +102,7 @@ class RadiusNeighborsClassifier(Classifying, VotesByRadius, neighbors.RadiusNeig
 
 
 def _checked_labels(given: Any, outputs: list[np.ndarray]) -> Any:
-    labels = [given] * len(outputs) if np.isscalar(given) else given
+    labels: Any = [given] * len(outputs) if np.isscalar(given) else given
     if len(labels) != len(outputs):
         raise InputError(
             f"outlier_label is {given!r}, but y has {len(outputs)} outputs. Give one label each."

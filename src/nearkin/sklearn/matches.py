@@ -93,4 +93,6 @@ def _sort_by_row(
 def ragged(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """An array of objects, with one array a query."""
     bounds = offsets.tolist()
-    return np.fromiter(map(values.__getitem__, map(slice, bounds, bounds[1:])), object, len(bounds) - 1)
+    return np.fromiter(
+        map(values.__getitem__, map(slice, bounds, bounds[1:], strict=False)), object, len(bounds) - 1
+    )

@@ -12,7 +12,7 @@ from nearkin.storage.arrays import checksum_of
 MAPPED_BYTES = 2**28  # A file this large is mapped. A smaller one is read and verified in under a second.
 MAPPED_SHARE = 1 / 64  # Arrays below this share of that size are read all the same.
 
-_origins: "WeakKeyDictionary[Any, list[np.memmap]]" = WeakKeyDictionary()
+_origins: WeakKeyDictionary[Any, list[np.memmap]] = WeakKeyDictionary()
 
 
 def damaged(path: object, fault: str) -> InputError:

@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
+
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError
-
-if TYPE_CHECKING:
-    import polars as pl
 
 BATCH_ROWS = 2**17
 HELD_BYTES = 2**22  # A temporary file smaller than this never reaches the disk.
@@ -29,20 +28,19 @@ class Batches:
     loaders: list[Loader]
 
     @classmethod
-    def of(cls, frame: "pl.DataFrame") -> "Batches":
+    def of(cls, frame: pl.DataFrame) -> Batches:
         return cls([lambda: frame])
 
     def __len__(self) -> int:
         return len(self.loaders)
 
-    def __iter__(self) -> Iterator["pl.DataFrame"]:
+    def __iter__(self) -> Iterator[pl.DataFrame]:
         return (load() for load in self.loaders)
 
-    def map(self, change: Callable[["pl.DataFrame"], "pl.DataFrame"]) -> "Batches":
+    def map(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> Batches:
         return Batches([partial(lambda load: change(load()), load) for load in self.loaders])
 
-    def head(self, count: int) -> "pl.DataFrame":
-        import polars as pl
+    def head(self, count: int) -> pl.DataFrame:
 
         parts = []
         for frame in self:
@@ -51,15 +49,14 @@ class Batches:
                 break
         return pl.concat(parts)
 
-    def last(self) -> "pl.DataFrame":
+    def last(self) -> pl.DataFrame:
         return self.loaders[-1]()
 
-    def without_last_row(self) -> "Batches":
+    def without_last_row(self) -> Batches:
         rest = self.last().head(-1)
         return Batches(self.loaders[:-1] + [lambda: rest] * (rest.height > 0 or len(self) == 1))
 
-    def whole(self) -> "pl.DataFrame":
-        import polars as pl
+    def whole(self) -> pl.DataFrame:
 
         return pl.concat(self, rechunk=False)
 
@@ -86,9 +83,8 @@ class Shelf(ExitStack):
             ) from None
         return start
 
-    def keep(self, frames: Iterable["pl.DataFrame"]) -> Batches:
+    def keep(self, frames: Iterable[pl.DataFrame]) -> Batches:
         """Take in `frames`, of which there is at least one. Each gets all the columns, in common types."""
-        import polars as pl
 
         store = _Stored(self).add if self.on_disk else lambda frame: lambda: frame
         loaders: list[Loader] = []
@@ -116,8 +112,7 @@ class _Stored:
         content = frame.write_ipc(None, compression="lz4").getvalue()
         return partial(self.load, self.shelf.append(self.file, content), len(content))
 
-    def _load(self, start: int, size: int) -> "pl.DataFrame":
-        import polars as pl
+    def _load(self, start: int, size: int) -> pl.DataFrame:
 
         self.file.seek(start)
         return pl.read_ipc(self.file.read(size))

@@ -31,7 +31,7 @@ class Cells:
     def _arrays(self) -> tuple[np.ndarray, ...]:
         return self.numbers, self.codes, self.texts, self.ids
 
-    def take(self, rows: Any) -> "Cells":
+    def take(self, rows: Any) -> Cells:
         """The rows at some positions, under a mask or in a slice."""
         return Cells(*(array[rows] for array in self._arrays()))
 
@@ -40,7 +40,7 @@ class Cells:
         return [np.bincount(codes - UNSEEN) for codes in self.codes.T]
 
     @staticmethod
-    def concatenate(parts: Sequence["Cells"]) -> "Cells":
+    def concatenate(parts: Sequence[Cells]) -> Cells:
         return Cells(*map(np.concatenate, zip(*(part._arrays() for part in parts), strict=True)))
 
     def to_state(self) -> State:
@@ -48,7 +48,7 @@ class Cells:
         return {"numbers": self.numbers, "codes": self.codes, "texts": texts, "ids": ids}
 
     @classmethod
-    def from_state(cls, state: State) -> "Cells":
+    def from_state(cls, state: State) -> Cells:
         rows = len(state["numbers"])
         texts, ids = (
             np.array(state[key], object).reshape(len(state[key]), rows).T for key in ("texts", "ids")

@@ -8,7 +8,9 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
@@ -20,9 +22,6 @@ from nearkin.tables.layout import HEAD_ROWS, Layout, filled, find_layout, tidy
 from nearkin.tables.limits import LONGEST_CELL
 from nearkin.tables.sources import Text, matches
 from nearkin.tables.survey import SAMPLE
-
-if TYPE_CHECKING:
-    import polars as pl
 
 BULK_LETTERS = 2**15
 
@@ -45,9 +44,8 @@ def split_table(text: Text, shelf: Shelf, header: bool | str, separator: str | N
     return _with_points_marked(table, head[layout.start :]) if dialect.separator == "," else table
 
 
-def _bodies(text: Text, dialect: Dialect, even: "_EvenRows", skipped: int) -> Iterator["pl.DataFrame"]:
+def _bodies(text: Text, dialect: Dialect, even: _EvenRows, skipped: int) -> Iterator[pl.DataFrame]:
     """The rows after `skipped` lines, a block at a time."""
-    import polars as pl
 
     schema = dict.fromkeys(map(str, range(even.width)), pl.String)
     lines = text.rewound().lines()
@@ -77,7 +75,6 @@ def _with_points_marked(table: Batches, head: list[Record]) -> Batches:
     Programs that group thousands with points separate cells with semicolons, so here it is decimal.
     The mark is a type, which leaves the text as it is: an option or a fitted model still overrules it.
     """
-    import polars as pl
 
     if any(_SURE_DECIMAL.fullmatch(cell) for record in head for cell in record.cells):
         return table
@@ -150,9 +147,8 @@ def _ragged(record: Record, width: int) -> InputError:
     )
 
 
-def _split_in_bulk(block: str, dialect: Dialect, schema: dict[str, Any]) -> "pl.DataFrame | None":
+def _split_in_bulk(block: str, dialect: Dialect, schema: dict[str, Any]) -> pl.DataFrame | None:
     """The rows in `block`, or None if it is not regular."""
-    import polars as pl
 
     separator, quoted = dialect.separator, dialect.quoted and '"' in block
     if separator == " ":  # The `csv` module takes a run of spaces for one.

@@ -31,7 +31,7 @@ class Dialect(NamedTuple):
     quoted: bool
 
     @classmethod
-    def of(cls, blocks: Iterable[str], separator: str) -> "Dialect":
+    def of(cls, blocks: Iterable[str], separator: str) -> Dialect:
         return cls(separator, separator != "\t" or _tabs_are_quoted(blocks))
 
     def records(self, source: Iterable[str], before: int = 0, *, checked: bool = True) -> Iterator[Record]:

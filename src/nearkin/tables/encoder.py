@@ -63,7 +63,7 @@ class Encoder:
     @classmethod
     def learn(
         cls, schema: Schema, cells: Cells, *, scale: str | None, feature_weights: Any = None
-    ) -> "Encoder":
+    ) -> Encoder:
         """Fix the scales and the layout. `feature_weights` multiply the scaled columns."""
         scaler = cells.scaler if isinstance(cells, Digest) else Scaler.learn(cells.numbers, scale)
         numbers = schema.positions("numbers")
@@ -138,7 +138,7 @@ class Encoder:
         return {"scaler": self.scaler.to_state(), **arrays}
 
     @classmethod
-    def from_state(cls, state: State) -> "Encoder":
+    def from_state(cls, state: State) -> Encoder:
         return cls(Scaler(**state["scaler"]), **{key: state[key] for key in state.keys() - {"scaler"}})
 
 

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
+
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.tables import batches
@@ -19,23 +21,19 @@ from nearkin.tables.sheets import read_sheet
 from nearkin.tables.sources import Source, Text, first_bytes, opened
 from nearkin.tables.spelling import Conventions
 
-if TYPE_CHECKING:
-    import polars as pl
-
 RAGGED = ("error", "fill", "skip")
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
 def read_table(
     path: Source, *, decimal: str | None = None, day_first: bool | None = None, **options: Any
-) -> "pl.DataFrame":
+) -> pl.DataFrame:
     """Read a CSV, TSV, xlsx, Parquet or JSON Lines file, gzipped or not, as a typed Polars frame.
 
     Columns of text are read as a model reads them: into numbers, dates, or text with one spelling
     for each category. `decimal` ("." or ",") and `day_first` settle ambiguous cells. The other
     options are those of `read_cells`: header, separator, encoding, sheet and ragged.
     """
-    import polars as pl
 
     conventions = Conventions(decimal, day_first)
     frame = read_cells(path, **options)
@@ -56,7 +54,7 @@ def read_table(
     return frame.with_columns(typed)
 
 
-def read_cells(path: Source, **options: Any) -> "pl.DataFrame":
+def read_cells(path: Source, **options: Any) -> pl.DataFrame:
     """A file's table, with its header found and junk rows removed. Cells of text formats stay text.
 
     The options are those of `read_batches`: header, separator, encoding, sheet and ragged.
@@ -117,8 +115,7 @@ def read_lines(
         return [line for line in lines if line]
 
 
-def _read_parquet(file: IO[bytes], *, in_batches: bool) -> Iterator["pl.DataFrame"]:
-    import polars as pl
+def _read_parquet(file: IO[bytes], *, in_batches: bool) -> Iterator[pl.DataFrame]:
 
     try:
         # Polars would copy any but a plain file into memory.

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.tables.spelling import fold, is_null
@@ -29,7 +31,6 @@ def is_text(raw: Raw) -> bool:
 
 
 def comma_separated() -> Any:
-    import polars as pl
 
     return pl.Categorical(pl.Categories(COMMA_SEPARATED))
 
@@ -217,8 +218,6 @@ def as_raw(values: Any) -> Raw:
     if kinds <= {int, float, np.float64, np.int64} and (array := np.array(values)).dtype.kind in "if":
         return array
     if len(values) >= LONG and str in kinds and kinds <= {str, type(None), float}:
-        import polars as pl
-
         if float in kinds:  # pandas marks gaps in text with NaN.
             values = [None if value != value else value for value in values]
         if float not in kinds or not any(type(value) is float for value in values):
@@ -229,7 +228,6 @@ def as_raw(values: Any) -> Raw:
 
 
 def _from_polars(series: Any) -> Raw:
-    import polars as pl
 
     kind = series.dtype
     if isinstance(kind, pl.Categorical) and kind == comma_separated():
@@ -250,8 +248,6 @@ def _from_polars(series: Any) -> Raw:
 def distinct(raw: Raw) -> tuple[list[Any], np.ndarray]:
     """The distinct values of a column, and each row's place among them."""
     if is_text(raw):
-        import polars as pl
-
         values = raw.unique().drop_nulls()
         places = raw.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(len(values))
         return values.to_list() + [None] * raw.has_nulls(), places.to_numpy()
@@ -307,7 +303,6 @@ def like_input(X: Any, values: Any, name: str = "prediction") -> Any:
     is_column = not isinstance(values, Mapping) and np.ndim(values) == 1
     if not home:
         return np.column_stack(list(values.values())) if isinstance(values, Mapping) else values
-    import narwhals as nw
 
     package = nw.Implementation.from_string(home).to_native_namespace()
     if home == "pandas":

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
@@ -11,9 +13,6 @@ from nearkin.tables.batches import Batches, Shelf
 from nearkin.tables.inputs import placeholder
 from nearkin.tables.limits import check_columns
 from nearkin.tables.spelling import GAP_WORDS, fold, parse_date, parse_number
-
-if TYPE_CHECKING:
-    import polars as pl
 
 HEAD_ROWS = 100  # The header is looked for among these.
 _JUDGED_COLUMNS = 60
@@ -138,9 +137,8 @@ def _number(cell: str) -> float:
     return float("nan") if reading is None else reading.sides[reading.only_side or 0]
 
 
-def tidy(bodies: Iterable["pl.DataFrame"], header: list[str] | None, shelf: Shelf) -> Batches:
+def tidy(bodies: Iterable[pl.DataFrame], header: list[str] | None, shelf: Shelf) -> Batches:
     """Name the columns, and drop blank rows, repeated headers, a row of totals and empty nameless columns."""
-    import polars as pl
 
     given = dict(enumerate(header or []))
     used: set[int] = set()
@@ -165,8 +163,7 @@ def tidy(bodies: Iterable["pl.DataFrame"], header: list[str] | None, shelf: Shel
     return _without_totals(batches.map(named))
 
 
-def _without_headers(body: "pl.DataFrame", header: list[str]) -> "pl.DataFrame":
-    import polars as pl
+def _without_headers(body: pl.DataFrame, header: list[str]) -> pl.DataFrame:
 
     titled = ((cells, title) for cells, title in zip(body.iter_columns(), header, strict=False) if title)
     named = list(islice(titled, _JUDGED_COLUMNS))

@@ -16,7 +16,7 @@ def most_unpacked(packed: int) -> int:
     if raised := os.environ.get("NEARKIN_MAX_UNPACKED_GB"):
         try:
             return int(float(raised) * 2**30)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise InputError(f"NEARKIN_MAX_UNPACKED_GB is {raised!r}. Set it to a number.") from None
     return min(int(UNPACKED_GB * 2**30), max(ALWAYS_UNPACKED, MOST_PACKING * packed))
 

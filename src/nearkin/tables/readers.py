@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.progress import note
@@ -211,7 +212,6 @@ class ValueReader(Reader):
 
     def _bulk_numbers(self, text: Any) -> Any:
         """The cells in the column's usual spelling, read by Polars; null for the rest."""
-        import polars as pl
 
         plain = pl.Float64 if self.side == POINT else pl.Int64
         if not self.unit:
@@ -232,7 +232,6 @@ class ValueReader(Reader):
 
     def _bulk_dates(self, text: Any) -> Any:
         """Timestamps, which are mostly distinct, in the first layout that agrees with `cell` on the head."""
-        import polars as pl
 
         head = text.drop_nulls().head(32)
         expected = self._by_distinct(head)

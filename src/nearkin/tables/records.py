@@ -4,15 +4,14 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError
 from nearkin.tables.batches import Batches, Shelf
 from nearkin.tables.limits import check_columns
 from nearkin.tables.sources import Text, matches
-
-if TYPE_CHECKING:
-    import polars as pl
 
 Kinds = dict[str, set[type]]
 """The types of each column's values so far."""
@@ -33,7 +32,7 @@ def read_records(text: Text, shelf: Shelf) -> Batches:
     kinds: Kinds = defaultdict(set)
     typed: set[str] = set()
 
-    def frames() -> Iterator["pl.DataFrame"]:
+    def frames() -> Iterator[pl.DataFrame]:
         text.rewound()
         before = 0
         is_list = text.start.lstrip().startswith("[")
@@ -52,7 +51,7 @@ def read_records(text: Text, shelf: Shelf) -> Batches:
     return batches.map(lambda frame: frame.cast(dict.fromkeys(empty, str)))
 
 
-def _from_lines(block: str, before: int, kinds: Kinds) -> "pl.DataFrame":
+def _from_lines(block: str, before: int, kinds: Kinds) -> pl.DataFrame:
     head = block.split("\n", HEAD_LINES)[:-1]
     if len(head) == HEAD_LINES:
         bulk = _in_bulk(block, _frame(_records(head, before), kinds).schema)
@@ -61,9 +60,8 @@ def _from_lines(block: str, before: int, kinds: Kinds) -> "pl.DataFrame":
     return _frame(_records(block.split("\n"), before), kinds)
 
 
-def _in_bulk(block: str, schema: "pl.Schema") -> "pl.DataFrame | None":
+def _in_bulk(block: str, schema: pl.Schema) -> pl.DataFrame | None:
     """The lines as Polars reads them, if all have the keys and types of `schema`: it would convert others."""
-    import polars as pl
 
     if not schema or not all(str(kind) in _SPELLINGS for kind in schema.values()):
         return None
@@ -94,8 +92,7 @@ def _records(parts: list[str], before: int) -> list[dict[str, Any]]:
     return records
 
 
-def _frame(records: list[dict[str, Any]], kinds: Kinds) -> "pl.DataFrame":
-    import polars as pl
+def _frame(records: list[dict[str, Any]], kinds: Kinds) -> pl.DataFrame:
 
     names = dict.fromkeys(chain.from_iterable(records))
     check_columns(len(names.keys() | kinds.keys()))
@@ -103,9 +100,8 @@ def _frame(records: list[dict[str, Any]], kinds: Kinds) -> "pl.DataFrame":
     return pl.DataFrame(columns, height=len(records))
 
 
-def _column(values: list[Any], kinds: set[type]) -> "pl.Series":
+def _column(values: list[Any], kinds: set[type]) -> pl.Series:
     """The values in the type that suits `kinds`, to which their own are added."""
-    import polars as pl
 
     kinds |= set(map(type, values)) - {type(None)}
     if int in kinds and any(type(value) is int and value.bit_length() > 63 for value in values):

@@ -1,19 +1,16 @@
 """From read values back to a column as the user knows it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from nearkin.tables.columns import Column
 from nearkin.tables.spelling import MICROSECONDS_A_DAY
 
-if TYPE_CHECKING:
-    import polars as pl
 
-
-def restore_column(column: Column, values: np.ndarray) -> "pl.Series":
+def restore_column(column: Column, values: np.ndarray) -> pl.Series:
     """Numbers in their own unit, dates as dates, categories as spelled. Gaps and unseen levels are null."""
-    import polars as pl
 
     if column.kind in ("boolean", "category"):
         levels = pl.Series(column.name, [*column.levels, None], pl.String)

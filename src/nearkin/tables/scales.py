@@ -32,7 +32,7 @@ class Scaler:
         vars(self).update(arrays)
 
     @classmethod
-    def learn(cls, numbers: np.ndarray, scale: str | None) -> "Scaler":
+    def learn(cls, numbers: np.ndarray, scale: str | None) -> Scaler:
         if not (scale is None or isinstance(scale, str)) or scale not in SCALES:
             raise InputError(f"scale is {scale!r}. {suggestion(scale, map(str, SCALES))}")
         if scale is None and not np.isnan(numbers).any():

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.storage import State
@@ -21,9 +22,6 @@ from nearkin.tables.reading import TableReading
 from nearkin.tables.restoring import restore_column, restore_values
 from nearkin.tables.roles import column_position, column_roles, require_features
 from nearkin.tables.spelling import MARKS, POINT, UNSTATED, Conventions
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _DTYPES = {"numbers": np.float64, "codes": np.int32, "texts": object, "ids": object}
 
@@ -45,7 +43,7 @@ class Schema:
     @classmethod
     def learn(
         cls, X: Any, *, ids: Any = "auto", features: Any = None, conventions: Conventions = UNSTATED
-    ) -> "Schema":
+    ) -> Schema:
         """Decide each column's kind.
 
         `ids` is "auto", None, or the columns that name rows. `features` is None for all the others,
@@ -56,7 +54,7 @@ class Schema:
     @classmethod
     def learn_and_read(
         cls, X: Any, *, ids: Any = "auto", features: Any = None, conventions: Conventions = UNSTATED
-    ) -> tuple["Schema", Cells]:
+    ) -> tuple[Schema, Cells]:
         """`learn`, with the cells that `read` would give for the same table, at no further cost."""
         table = as_table(X)
         rows, width = table.shape
@@ -248,9 +246,8 @@ class Schema:
         places = {j: place for place, j in enumerate(features)}
         return [places.get(j) for j in self._used]
 
-    def restore(self, cells: Cells) -> "pl.DataFrame":
+    def restore(self, cells: Cells) -> pl.DataFrame:
         """The rows in the user's names, spellings and units, without the unused columns."""
-        import polars as pl
 
         return pl.DataFrame([restore_column(*pair) for pair in self._by_column(cells)])
 
@@ -271,7 +268,7 @@ class Schema:
         return {"width": self.width, "names": self.names, "columns": columns, "plain": self._plain}
 
     @classmethod
-    def from_state(cls, state: State) -> "Schema":
+    def from_state(cls, state: State) -> Schema:
         columns = None if state["columns"] is None else [Column(**column) for column in state["columns"]]
         return cls(state["width"], state["names"], columns, state["plain"])
 

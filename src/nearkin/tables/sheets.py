@@ -2,7 +2,9 @@
 
 import io
 import zipfile
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
+
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.runtime.progress import note
@@ -10,14 +12,10 @@ from nearkin.tables.batches import Shelf
 from nearkin.tables.layout import HEAD_ROWS, find_layout, tidy
 from nearkin.tables.limits import check_unpacked
 
-if TYPE_CHECKING:
-    import polars as pl
-
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL = 1_048_575, 16_384, 32_767
 
 
-def read_sheet(data: bytes, header: bool | str, sheet: str | None) -> "pl.DataFrame":
-    import polars as pl
+def read_sheet(data: bytes, header: bool | str, sheet: str | None) -> pl.DataFrame:
 
     try:
         import fastexcel
@@ -68,8 +66,7 @@ def read_sheet(data: bytes, header: bool | str, sheet: str | None) -> "pl.DataFr
     )
 
 
-def write_sheet(frame: "pl.DataFrame", file: BinaryIO) -> None:
-    import polars as pl
+def write_sheet(frame: pl.DataFrame, file: BinaryIO) -> None:
 
     try:
         from xlsxwriter import Workbook

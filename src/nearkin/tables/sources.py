@@ -12,6 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+lazy import polars as pl
+lazy from charset_normalizer import from_bytes
+
 from nearkin.runtime.errors import InputError, suggestion
 from nearkin.tables.batches import Shelf
 from nearkin.tables.limits import LONGEST_CELL, check_unpacked
@@ -40,7 +43,7 @@ def opened(path: Source, shelf: Shelf) -> Iterator[IO[bytes]]:
         raise InputError(
             f"There is no file {name}. {hint if hint.startswith('Did') else 'Check the path.'}"
         ) from None
-    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError):
+    except gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError:
         raise InputError(
             f"Cannot read {name}: it is damaged or cut short. Copy or export it again."
         ) from None
@@ -90,7 +93,7 @@ class Text:
             raise _not_text()
         self.start = _clean(self.start)
 
-    def rewound(self) -> "Text":
+    def rewound(self) -> Text:
         self._stream.seek(0)
         return self
 
@@ -110,7 +113,6 @@ class Text:
 
 def matches(block: str, pattern: str) -> bool:
     """Whether `block` has `pattern`, by Polars, whose engine is many times faster than `re`."""
-    import polars as pl
 
     return pl.Series([block]).str.contains(pattern).item()
 
@@ -122,7 +124,6 @@ def _clean(text: str) -> str:
 
 def _encoding_of(file: IO[bytes]) -> str:
     """Judged on the first piece that is not ASCII, since all the encodings agree on the rest."""
-    from charset_normalizer import from_bytes
 
     file.seek(0)
     piece = next((part for part in iter(partial(file.read, PIECE_BYTES), b"") if not part.isascii()), b"")

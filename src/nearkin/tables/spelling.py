@@ -183,7 +183,7 @@ def _days(parts: dict[str, str], month: str, day: str) -> float:
     try:
         moment = datetime(year, _MONTHS.get(month) or int(month), int(day), hour, int(parts["minute"] or 0))
         return days_since_1970(moment + seconds + (zone if parts["east"] == "-" else -zone))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return math.nan
 
 

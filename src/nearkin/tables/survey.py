@@ -10,6 +10,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from nearkin.runtime.errors import InputError
 from nearkin.tables.inputs import COMMA_SEPARATED, Raw, distinct, is_text
@@ -99,7 +100,6 @@ class RunningSurvey:
         self.first = raw if self.first is None else self.first
         if not is_text(raw):
             return
-        import polars as pl
 
         cells = raw.drop_nulls().rename("cell")
         if self.kind == "number":
@@ -118,7 +118,6 @@ class RunningSurvey:
     def result(self) -> Survey:
         if self.sample is None:
             return survey(self.first, [self.kind], thorough=True)
-        import polars as pl
 
         counts = dict.fromkeys(self.witnesses, 1) | dict(self.sample.sort("cell").rows())
         plain = self.kind == "number" and _survey_plain(pl.Series(list(counts), dtype=pl.String), True)
@@ -138,7 +137,6 @@ def _leant(found: Survey, raw: Raw) -> Survey:
 
 def _survey_plain(text: Any, thorough: bool) -> Survey | None:
     """The shortcut for the usual column, where Polars reads every cell as a number or it is a gap."""
-    import polars as pl
 
     head = text.head(64)
     if head.cast(pl.Float64, strict=False).count() * 2 <= head.count():
@@ -174,7 +172,6 @@ def _tally(raw: Raw, most: int) -> tuple[list[tuple[Any, int]], bool]:
     if not is_text(raw):
         values, places = distinct(raw)
         return sorted(zip(values, np.bincount(places).tolist(), strict=True), key=str), True
-    import polars as pl
 
     cells = raw.drop_nulls().rename("cell")
     share = most * 2 / max(cells.approx_n_unique(), 1)

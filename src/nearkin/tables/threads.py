@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from nearkin.runtime.threads import thread_limit
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def within_n_jobs(method: Method) -> Method:
+def within_n_jobs[Method: Callable[..., Any]](method: Method) -> Method:
     """All the work of a call obeys the `n_jobs` of its first argument."""
 
     @wraps(method)

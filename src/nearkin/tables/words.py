@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 COLUMNS = 1 << 52
 FIRST_WORD = 1 << 24  # The columns below this are left for a table's other coordinates.
@@ -33,7 +34,6 @@ def column_of(key: str) -> int:
 
 def count_keys(rows: list[Any]) -> Any:
     """A sparse matrix of how often each row has each string."""
-    from scipy.sparse import csr_array
 
     keys = list(chain.from_iterable(rows))
     columns = {key: column_of(key) for key in set(keys)}

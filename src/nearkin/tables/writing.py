@@ -6,22 +6,22 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
+
+lazy import polars as pl
+lazy from polars.io.plugins import register_io_source
 
 from nearkin.runtime.errors import InputError
 from nearkin.storage import replacing
 from nearkin.tables.batches import BATCH_ROWS, Batches
 from nearkin.tables.sheets import SHEET_ROWS, write_sheet
 
-if TYPE_CHECKING:
-    import polars as pl
-
 _FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^\s*(?:-+|\+|[-+][$£€¥]?[0-9.,' ]*[0-9](?:[eE][-+]?[0-9]+)? ?[%$£€¥]?)\s*$"
 
 
 def write_table(
-    table: "pl.DataFrame | Batches", path: str | os.PathLike[str] | None = None, *, as_json: bool = False
+    table: pl.DataFrame | Batches, path: str | os.PathLike[str] | None = None, *, as_json: bool = False
 ) -> None:
     """Write CSV, or what the extension asks for: tsv, parquet, jsonl, json, xlsx, any with .gz after it.
 
@@ -57,7 +57,6 @@ def output_kind(path: str | os.PathLike[str]) -> str:
 
 
 def _write(batches: Batches, kind: str, file: BinaryIO) -> None:
-    from polars.io.plugins import register_io_source
 
     if kind == ".xlsx":
         write_sheet(_flat(batches.head(SHEET_ROWS + 1)), file)
@@ -87,17 +86,15 @@ def _texts(batches: Batches, kind: str) -> Iterator[str]:
         yield "]\n"
 
 
-def _is_ascii(frame: "pl.DataFrame") -> bool:
-    import polars as pl
+def _is_ascii(frame: pl.DataFrame) -> bool:
 
     texts = pl.selectors.string().str
     found = _flat(frame).select((texts.len_bytes() > texts.len_chars()).any())
     return "".join(frame.columns).isascii() and not any(column.item() for column in found)
 
 
-def _flat(frame: "pl.DataFrame") -> "pl.DataFrame":
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame with text in place of what a cell cannot hold."""
-    import polars as pl
 
     return frame.with_columns(
         pl.Series(cells.name, [None if value is None else str(value) for value in cells.to_list()], pl.String)
@@ -107,9 +104,8 @@ def _flat(frame: "pl.DataFrame") -> "pl.DataFrame":
     )
 
 
-def _defused(frame: "pl.DataFrame") -> "pl.DataFrame":
+def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     """An apostrophe before each name and text that would start a formula. Signed numbers stay as they are."""
-    import polars as pl
 
     def defuse(cells: pl.Series) -> pl.Series:
         risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)

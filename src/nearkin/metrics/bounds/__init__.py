@@ -20,11 +20,11 @@ class Codes(NamedTuple):
     errors: np.ndarray  # How far each code may lie from where its point belongs.
 
     @classmethod
-    def exact(cls, values: np.ndarray) -> "Codes":
+    def exact(cls, values: np.ndarray) -> Codes:
         """Codes that were not rounded, for a tile that needs no sizes."""
         return cls(values, np.zeros(len(values), np.int32), np.zeros(len(values)))
 
-    def take(self, rows: Selection) -> "Codes":
+    def take(self, rows: Selection) -> Codes:
         return Codes(*(part[rows] for part in self))
 
 

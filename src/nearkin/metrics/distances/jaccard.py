@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from nearkin.metrics.base import Axioms, Role
 from nearkin.metrics.bounds import Screen
@@ -73,7 +74,6 @@ class Jaccard(Columnar):
         return self._set_points(list(rows), self.elements, role)
 
     def _set_points(self, sets: list[Any], elements: dict[str, int], role: Role) -> Sparse:
-        from scipy.sparse import csr_array
 
         for row, given in enumerate(sets):
             if not isinstance(given, Set):

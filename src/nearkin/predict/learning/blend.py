@@ -65,7 +65,7 @@ class Blend(NamedTuple):
         _weigh(found, self.members, self.power, places, len(self.coordinates), queries, aims, room, weights)
         return weights
 
-    def mixed(self, shares: np.ndarray) -> "Blend":
+    def mixed(self, shares: np.ndarray) -> Blend:
         """The members that have a share. `shares` is for the plain members, then for any with the trend."""
         by_kind = shares.reshape(-1, len(self.members))
         used = by_kind.any(axis=0)

@@ -23,7 +23,7 @@ class Calibration(NamedTuple):
         """The best by the Brier score and a little log loss, which forbids false certainty."""
         rows = np.arange(len(codes))
 
-        def loss(calibration: "Calibration") -> float:
+        def loss(calibration: Calibration) -> float:
             chances = calibration.probabilities(shares)
             right = chances[rows, codes]
             losses = np.einsum("ij,ij->i", chances, chances) - 2 * right - 0.1 * np.log(right + 1e-12)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from nearkin.predict.learning.tables import Curves, Knots, Lookup, softened
 from nearkin.runtime.threads import run_chunks
@@ -180,7 +181,6 @@ def _level_means(codes: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np
 
 def _by_known_word(words: Words, cells: Cells) -> Any:
     """Each row's TF-IDF, scaled to sum to 1, with a column for each known word and one for the rest."""
-    from scipy.sparse import csr_array
 
     rows = words.points(cells.texts)
     owners = np.arange(len(cells)).repeat(np.diff(rows.indptr))

@@ -23,7 +23,7 @@ class Rows(NamedTuple):
     measuring_cost: float
 
     @classmethod
-    def of(cls, metric: Metric, points: Points, numbers: np.ndarray) -> "Rows":
+    def of(cls, metric: Metric, points: Points, numbers: np.ndarray) -> Rows:
         return cls(metric, metric.rule(), points, numbers, metric.measuring_cost(points))
 
 
@@ -75,7 +75,7 @@ class Finder:
     def ordering(self, queries: Points, n_jobs: int | None) -> Ordering | None:
         return None
 
-    def given(self, codes: Codes) -> "Finder":
+    def given(self, codes: Codes) -> Finder:
         """This method for one batch of queries, whose codes `ordering` kept."""
         raise NotImplementedError
 

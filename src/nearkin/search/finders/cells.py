@@ -110,7 +110,7 @@ class Cells(Finder):
         self.grouping = group_rows(*self.learned, rows.points, rows.numbers, n_jobs, self.screen.byte_codes)
         self.is_built = True
 
-    def stopping_at(self, stop: Stop) -> "Cells":
+    def stopping_at(self, stop: Stop) -> Cells:
         stopping = copy.copy(self)
         stopping.stop, stopping._work = stop, [0.0, 0.0]
         return stopping
@@ -132,7 +132,7 @@ class Cells(Finder):
         run_chunks(locate, count, rows_to_encode(coder, queries), n_jobs, "Sorting queries")
         return Ordering(np.argsort(homes, kind="stable"), kept)
 
-    def given(self, codes: Codes) -> "Cells":
+    def given(self, codes: Codes) -> Cells:
         knowing = copy.copy(self)
         knowing._codes = codes
         return knowing

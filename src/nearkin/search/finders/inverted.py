@@ -7,6 +7,7 @@ That sum is only a screen, since it cancels; the rows that pass are measured dir
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from nearkin.metrics import Points
 from nearkin.runtime.kernels import helper, kernel
@@ -44,7 +45,6 @@ class Inverted(Finder):
         return self.n_rows * (0.3 + (self.surprise or 1)) + offers
 
     def build(self, k: int, n_jobs: int | None) -> None:
-        from scipy.sparse import csr_array
 
         points, numbers = self.rows.points, self.rows.numbers
         points = points if len(numbers) == points.n_rows else points.take(numbers)
