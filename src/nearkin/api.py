@@ -33,7 +33,6 @@ def evaluate(model: Any, *data: Any, **options: Any) -> Any:
     sample_weight=None, random_state=0)`. For a `Recommender`: `evaluate(model, data, n=10, holdout=0.2,
     random_state=0)`, and the keywords of its `fit` that say how to read the data.
     """
-
     if isinstance(model, recommend.Recommender):
         return recommend.evaluate(model, *data, **options)
 

@@ -46,7 +46,6 @@ class Comparing:
 
     def read(self, path: Path, reading: Reading, *set_aside: str) -> tuple[pl.DataFrame, Any, dict[str, Any]]:
         """The table to label, what to fit on, and the estimator's options."""
-
         table = read_rows(path, reading, self.metric)
         if table.is_empty():
             raise InputError(f"{path} has no rows to cluster.")
@@ -110,7 +109,6 @@ class Outputs:
             spare_other_files(self.save.expanduser())
 
     def write(self, model: Any, table: pl.DataFrame, source: Path, preface: str = "") -> None:
-
         if self.output:
             write_table(
                 beside(table, pl.DataFrame({"cluster": model.labels_})),
@@ -137,7 +135,6 @@ class Outputs:
 
 def assigned(model: Any, path: Path, reading: Reading) -> pl.DataFrame:
     """A list of strings or a matrix of distances, with the cluster that a saved model gives each row."""
-
     rows = read_rows(path, reading, model.metric)
     X = _distances(rows, model.n_samples_fit_, reading) if model.metric == "precomputed" else strings_in(rows)
     return beside(rows, pl.DataFrame({"cluster": np.asarray(model.predict(X))}))
@@ -149,7 +146,6 @@ def cluster_count(text: str) -> int | str:
 
 def read_rows(path: Path, reading: Reading, metric: Any) -> pl.DataFrame:
     """A file's table. Under a metric for strings, it may be a plain list."""
-
     return read_table_or_list(path, reading, True)[0] if metric in STRING_METRICS else reading.cells(path)
 
 
@@ -164,7 +160,6 @@ def strings_in(table: pl.DataFrame) -> list[str]:
 
 def _numbers(X: pl.DataFrame, features: list[str], ids: list[str], reading: Reading) -> tuple[Any, list[str]]:
     """The numbers in a table, and the names of their columns."""
-
     stated = Conventions(reading.decimal, reading.day_first)
     schema, cells = Schema.learn_and_read(X, ids=ids or "auto", features=features or None, conventions=stated)
     if not cells.numbers.size:
@@ -188,7 +183,6 @@ def _row_names(X: pl.DataFrame, ids: list[str], numbered: list[str]) -> list[str
 
 
 def _transposed(X: pl.DataFrame, features: list[str], ids: list[str], reading: Reading) -> pl.DataFrame:
-
     numbers, names = _numbers(X, features, ids, reading)
     turned = pl.DataFrame(numbers.T, schema=_row_names(X, ids, names), orient="row")
     return turned.insert_column(0, pl.Series("column", names))
@@ -196,7 +190,6 @@ def _transposed(X: pl.DataFrame, features: list[str], ids: list[str], reading: R
 
 def _distances(X: pl.DataFrame, count: int, reading: Reading) -> pl.DataFrame:
     """Distances to `count` rows, which the columns name. One more column may name the table's own rows."""
-
     if X.width == count + 1:
         spelled = ((name, X[name].cast(str).fill_null("").to_list()) for name in X.columns)
         listing = next(

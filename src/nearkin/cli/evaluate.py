@@ -35,7 +35,6 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score predictions on held-out rows, beside two baselines."""
-
     if report is not None:
         check_page(report, table)
     with working():

@@ -26,7 +26,6 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say why a row gets its prediction."""
-
     predictor = load_predictor(model)
     with working():
         cells = predictor.schema_.read(

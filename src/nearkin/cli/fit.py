@@ -35,7 +35,6 @@ def fit(
 
 def spare_other_files(output: Path) -> None:
     """A slip such as `-o new.csv` must not put a model in the place of a table."""
-
     if output.suffix == ".kin" or not output.is_file():
         return
     try:

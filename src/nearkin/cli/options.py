@@ -72,11 +72,9 @@ class Reading:
     ] = "error"
 
     def cells(self, path: Path) -> pl.DataFrame:
-
         return read_cells(path, **self._layout())
 
     def batches(self, path: Path, shelf: Shelf) -> Batches:
-
         return read_batches(path, shelf, **self._layout())
 
     def _layout(self) -> dict[str, Any]:

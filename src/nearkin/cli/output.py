@@ -25,7 +25,6 @@ def printable(text: object) -> str:
 
 def working() -> AbstractContextManager[None]:
     """Show bars for long tasks. Print results after it ends, or its redrawing could erase part of them."""
-
     return show_progress(Console(stderr=True))
 
 
@@ -71,7 +70,6 @@ def check_page(output: Path, *inputs: Path) -> None:
 
 def table_writer(output: Path | None, as_json: bool, *inputs: Path) -> Callable[[Any], None]:
     """Check where a table is to go, before any work is done, and return the function that sends it there."""
-
     path = None if output == Path("-") else output
     if path is not None:
         if as_json:

@@ -42,7 +42,6 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Add a column of predictions, or of clusters, to a table."""
-
     write, predictor = table_writer(output, as_json, model, table), nearkin.load(model)
     _check_extras(predictor, model, extras)
     if hasattr(predictor, "labels_") and not predictor.subjects_.is_table:
@@ -87,7 +86,6 @@ def _check_extras(model: Any, path: Path, extras: Extras) -> None:
 
 
 def _cells(schema: Any, batches: Batches, conventions: Conventions) -> Iterator[Any]:
-
     if isinstance(schema, Schema):
         return schema.read_batches(batches, conventions=conventions)
     return map(schema.read, batches)  # The columns of a sparse matrix, which have no conventions.
@@ -98,7 +96,6 @@ def load_predictor(path: Path) -> Any:
 
 
 def require_predictor(model: Any, path: Path) -> Any:
-
     if not isinstance(model, Predictor):
         raise InputError(
             f"{path} is a saved {type(model).__name__}, which predicts nothing. Use nearkin fit."
@@ -107,7 +104,6 @@ def require_predictor(model: Any, path: Path) -> Any:
 
 
 def _answers(predictor: Any, cells: Cells, extras: Extras) -> pl.DataFrame:
-
     if hasattr(predictor, "labels_"):
         return pl.DataFrame({"cluster": predictor.predict(cells)})
     columns: dict[str, Any] = {}

@@ -58,15 +58,16 @@ class Modelling:
 
 
 class Problem(NamedTuple):
-    model: Predictor
-    X: pl.DataFrame
-    y: pl.Series
-    sample_weight: pl.Series | None
-    table: pl.DataFrame  # With every column.
+    """The types are quoted because a named tuple evaluates them, which would slow down `--help`."""
+
+    model: "Predictor"
+    X: "pl.DataFrame"
+    y: "pl.Series"
+    sample_weight: "pl.Series | None"
+    table: "pl.DataFrame"  # With every column.
 
 
 def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
-
     table = reading.cells(path)
     if table.is_empty():
         raise InputError(f"{path} has no rows to learn from.")
@@ -104,7 +105,6 @@ def pose(path: Path, options: Modelling, reading: Reading) -> Problem:
 
 def named_columns(columns: list[str], given: list[str] | None) -> list[str]:
     """The columns in options such as `--drop a,b --drop c`. A name may itself hold a comma."""
-
     parts = [part for text in given or [] for part in ([text] if text in columns else text.split(","))]
     return [find_column(columns, part) for part in parts if part.strip()]
 
@@ -135,7 +135,6 @@ def _task(y: pl.Series, options: Modelling, reading: Reading) -> str:
 
 
 def _infer_task(y: pl.Series, reading: Reading) -> tuple[str, str]:
-
     try:
         schema, cells = Schema.learn_and_read(
             y, ids=None, conventions=Conventions(reading.decimal, reading.day_first)
@@ -159,7 +158,6 @@ def _infer_task(y: pl.Series, reading: Reading) -> tuple[str, str]:
 
 def _labels(y: pl.Series) -> pl.Series:
     """Labels that are written as whole numbers become numbers, so that 2 sorts before 10."""
-
     if y.dtype == pl.String and y.str.contains(r"^(0|-?[1-9][0-9]{0,17})$").all():
         return y.cast(pl.Int64)
     return y

@@ -126,7 +126,6 @@ def top(
     as_json: AsJson = False,
 ) -> None:
     """List the best unseen items for users, or for a visitor."""
-
     deliver = _delivery(output, as_json, model, *filter(None, [among]))
     with working():
         recommender = _load(model, jobs)
@@ -236,7 +235,6 @@ def _rated(recommender: Recommender, entry: str) -> tuple[Any, str | None]:
 
 def _delivery(output: Path | None, as_json: bool, *inputs: Path) -> Callable[[pl.DataFrame, str], None]:
     """As `table_writer`, but a person at a terminal gets columns, and an empty result a word of why."""
-
     write, is_printed = table_writer(output, as_json, *inputs), output in (None, Path("-"))
 
     def deliver(result: pl.DataFrame, if_empty: str) -> None:

@@ -47,7 +47,6 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the nearest rows of a table, or the nearest names in a list."""
-
     write = table_writer(output, as_json, *filter(None, [data, queries]))
     metric = matching.metric
     with working(), thread_limit(matching.jobs):
@@ -75,7 +74,6 @@ def search(
 
 def read_table_or_list(path: Path, reading: Reading, expects_names: bool) -> tuple[pl.DataFrame, bool]:
     """The file, and whether it is a plain list, in which every line is a name, commas and all."""
-
     is_plain = path.name.lower().removesuffix(".gz").endswith(".txt")
     if (
         reading.header is None

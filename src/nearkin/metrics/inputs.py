@@ -142,7 +142,6 @@ def is_read_only_map(array: Any) -> bool:
 
 def sparse_points(matrix: Any, role: Role) -> Sparse:
     """The entries of a SciPy matrix, or of an array that is to be compared with one."""
-
     rows = csr_array(matrix, dtype=np.float64, copy=True)
     rows.sum_duplicates()
     rows.eliminate_zeros()

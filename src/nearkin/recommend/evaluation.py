@@ -168,6 +168,5 @@ def _score(model: Model, test: Interactions, rows: np.ndarray, n: int, n_jobs: i
 
 
 def _margin(influences: np.ndarray) -> float:
-
     count = len(influences)
     return float(stdtrit(count - 1, 0.975) * np.sqrt(influences @ influences * count / (count - 1)))

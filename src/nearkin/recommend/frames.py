@@ -41,7 +41,6 @@ def frame(columns: Columns, library: str) -> Any:
 
 
 def _pandas_column(column: np.ndarray | Picked) -> Any:
-
     if not isinstance(column, Picked):
         return column
     values, numbers = column.compact()
@@ -52,7 +51,6 @@ def _pandas_column(column: np.ndarray | Picked) -> Any:
 
 
 def _polars_column(name: str, column: np.ndarray | Picked) -> Any:
-
     if not isinstance(column, Picked):
         return pl.Series(name, column, nan_to_null=True)
     kind = pl.String if column.values.dtype == object else pl.Int64

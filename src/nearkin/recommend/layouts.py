@@ -112,7 +112,6 @@ def _open_file(path: Any, layout: str, named: bool, reading: Mapping[str, Any]) 
 
 
 def _as_cell(name: str) -> Any:
-
     return pl.Series(name, [name])
 
 

@@ -248,7 +248,6 @@ class _RatingTrial:
 
     def _shares(self, estimates: np.ndarray, setting: Predicting) -> dict[str, Any]:
         """Non-negative least squares for the open shares, drawn a little towards the usual ones."""
-
         names = ("item_share", "user_share", "solved_share")
         shares = np.array([getattr(setting, name) for name in names])
         if (free := np.array([name not in self.fixed for name in names])).any():

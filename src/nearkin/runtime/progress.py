@@ -23,7 +23,6 @@ def note(message: str) -> None:
 @contextmanager
 def show_progress(console: Console) -> Iterator[None]:
     """Draw a bar on `console`, if it is a terminal, for each long task inside the block."""
-
     bars = Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
     token = _display.set(bars)
     try:

@@ -26,7 +26,6 @@ class Worded(NamedTuple):
     weight: float
 
     def points(self, cells: Cells, metric: Any, p: float | None = None) -> Any:
-
         rows = self.words.points(cells.texts)
         if self.encoder is None:
             return rows

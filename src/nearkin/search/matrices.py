@@ -33,7 +33,6 @@ class MatrixCells:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-
         return cls(vstack([part.matrix for part in parts], "csr"))
 
     def to_state(self) -> State:
@@ -44,7 +43,6 @@ class MatrixCells:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-
         return cls(csr_array(tuple(state["entries"]), tuple(state["shape"])))
 
 
@@ -72,7 +70,6 @@ class MatrixSchema:
         return np.empty(0, np.intp)
 
     def read(self, X: Any, conventions: Conventions | None = None) -> MatrixCells:
-
         if self.of_sets:
             rows = [X] if isinstance(X, Set) else X
             if not holds_sets(rows) or not all(isinstance(row, Set) for row in rows):

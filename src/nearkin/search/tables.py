@@ -50,7 +50,6 @@ def match_rows(
 
 
 def _as_table(matches: Matches, queries: pl.DataFrame, data: pl.DataFrame, may_miss: bool) -> pl.DataFrame:
-
     lines = np.maximum(matches.counts, 1)
     query = np.arange(len(matches)).repeat(lines)
     is_match = (matches.counts > 0)[query]

@@ -80,7 +80,6 @@ def _sets(limits: Limits) -> Form:
 
 def _sparse(width: int) -> Form:
     def read(rows: list[Any], field: str) -> Any:
-
         for i, row in enumerate(rows):
             if len(row["values"]) != len(row["indices"]):
                 raise Refusal("Give one value for each index.", field_name(field, i, "values"))

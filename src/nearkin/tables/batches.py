@@ -41,7 +41,6 @@ class Batches:
         return Batches([partial(lambda load: change(load()), load) for load in self.loaders])
 
     def head(self, count: int) -> pl.DataFrame:
-
         parts = []
         for frame in self:
             parts.append(frame.head(count))
@@ -57,7 +56,6 @@ class Batches:
         return Batches(self.loaders[:-1] + [lambda: rest] * (rest.height > 0 or len(self) == 1))
 
     def whole(self) -> pl.DataFrame:
-
         return pl.concat(self, rechunk=False)
 
 
@@ -85,7 +83,6 @@ class Shelf(ExitStack):
 
     def keep(self, frames: Iterable[pl.DataFrame]) -> Batches:
         """Take in `frames`, of which there is at least one. Each gets all the columns, in common types."""
-
         store = _Stored(self).add if self.on_disk else lambda frame: lambda: frame
         loaders: list[Loader] = []
         shapes: list[pl.DataFrame] = []
@@ -113,6 +110,5 @@ class _Stored:
         return partial(self.load, self.shelf.append(self.file, content), len(content))
 
     def _load(self, start: int, size: int) -> pl.DataFrame:
-
         self.file.seek(start)
         return pl.read_ipc(self.file.read(size))

@@ -46,7 +46,6 @@ def split_table(text: Text, shelf: Shelf, header: bool | str, separator: str | N
 
 def _bodies(text: Text, dialect: Dialect, even: _EvenRows, skipped: int) -> Iterator[pl.DataFrame]:
     """The rows after `skipped` lines, a block at a time."""
-
     schema = dict.fromkeys(map(str, range(even.width)), pl.String)
     lines = text.rewound().lines()
     done = sum(1 for _ in zip(range(skipped), lines, strict=False))
@@ -75,7 +74,6 @@ def _with_points_marked(table: Batches, head: list[Record]) -> Batches:
     Programs that group thousands with points separate cells with semicolons, so here it is decimal.
     The mark is a type, which leaves the text as it is: an option or a fitted model still overrules it.
     """
-
     if any(_SURE_DECIMAL.fullmatch(cell) for record in head for cell in record.cells):
         return table
     unsure = table.head(SAMPLE).select(pl.all().str.contains(_UNSURE_DECIMAL).any())
@@ -149,7 +147,6 @@ def _ragged(record: Record, width: int) -> InputError:
 
 def _split_in_bulk(block: str, dialect: Dialect, schema: dict[str, Any]) -> pl.DataFrame | None:
     """The rows in `block`, or None if it is not regular."""
-
     separator, quoted = dialect.separator, dialect.quoted and '"' in block
     if separator == " ":  # The `csv` module takes a run of spaces for one.
         return None

@@ -34,7 +34,6 @@ def read_table(
     for each category. `decimal` ("." or ",") and `day_first` settle ambiguous cells. The other
     options are those of `read_cells`: header, separator, encoding, sheet and ragged.
     """
-
     conventions = Conventions(decimal, day_first)
     frame = read_cells(path, **options)
     text = frame.select(pl.selectors.string() | pl.selectors.by_dtype(comma_separated()))
@@ -116,7 +115,6 @@ def read_lines(
 
 
 def _read_parquet(file: IO[bytes], *, in_batches: bool) -> Iterator[pl.DataFrame]:
-
     try:
         # Polars would copy any but a plain file into memory.
         with open(file.fileno(), "rb", closefd=False) if in_batches else nullcontext(file) as plain:

@@ -31,7 +31,6 @@ def is_text(raw: Raw) -> bool:
 
 
 def comma_separated() -> Any:
-
     return pl.Categorical(pl.Categories(COMMA_SEPARATED))
 
 
@@ -228,7 +227,6 @@ def as_raw(values: Any) -> Raw:
 
 
 def _from_polars(series: Any) -> Raw:
-
     kind = series.dtype
     if isinstance(kind, pl.Categorical) and kind == comma_separated():
         return series.cast(pl.String).alias(COMMA_SEPARATED)

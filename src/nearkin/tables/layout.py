@@ -139,7 +139,6 @@ def _number(cell: str) -> float:
 
 def tidy(bodies: Iterable[pl.DataFrame], header: list[str] | None, shelf: Shelf) -> Batches:
     """Name the columns, and drop blank rows, repeated headers, a row of totals and empty nameless columns."""
-
     given = dict(enumerate(header or []))
     used: set[int] = set()
 
@@ -164,7 +163,6 @@ def tidy(bodies: Iterable[pl.DataFrame], header: list[str] | None, shelf: Shelf)
 
 
 def _without_headers(body: pl.DataFrame, header: list[str]) -> pl.DataFrame:
-
     titled = ((cells, title) for cells, title in zip(body.iter_columns(), header, strict=False) if title)
     named = list(islice(titled, _JUDGED_COLUMNS))
     if len(named) < 2 or any(cells.dtype != pl.String for cells, _ in named):

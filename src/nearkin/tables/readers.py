@@ -212,7 +212,6 @@ class ValueReader(Reader):
 
     def _bulk_numbers(self, text: Any) -> Any:
         """The cells in the column's usual spelling, read by Polars; null for the rest."""
-
         plain = pl.Float64 if self.side == POINT else pl.Int64
         if not self.unit:
             numbers = text.cast(plain, strict=False)
@@ -232,7 +231,6 @@ class ValueReader(Reader):
 
     def _bulk_dates(self, text: Any) -> Any:
         """Timestamps, which are mostly distinct, in the first layout that agrees with `cell` on the head."""
-
         head = text.drop_nulls().head(32)
         expected = self._by_distinct(head)
         order = {None: [], MONTH_FIRST: ["%m/%d/%Y"], DAY_FIRST: ["%d/%m/%Y", "%d.%m.%Y"]}[self.side]

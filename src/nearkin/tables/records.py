@@ -62,7 +62,6 @@ def _from_lines(block: str, before: int, kinds: Kinds) -> pl.DataFrame:
 
 def _in_bulk(block: str, schema: pl.Schema) -> pl.DataFrame | None:
     """The lines as Polars reads them, if all have the keys and types of `schema`: it would convert others."""
-
     if not schema or not all(str(kind) in _SPELLINGS for kind in schema.values()):
         return None
     fields = ", ?".join(
@@ -93,7 +92,6 @@ def _records(parts: list[str], before: int) -> list[dict[str, Any]]:
 
 
 def _frame(records: list[dict[str, Any]], kinds: Kinds) -> pl.DataFrame:
-
     names = dict.fromkeys(chain.from_iterable(records))
     check_columns(len(names.keys() | kinds.keys()))
     columns = {name: _column([row.get(name) for row in records], kinds[name]) for name in names}
@@ -102,7 +100,6 @@ def _frame(records: list[dict[str, Any]], kinds: Kinds) -> pl.DataFrame:
 
 def _column(values: list[Any], kinds: set[type]) -> pl.Series:
     """The values in the type that suits `kinds`, to which their own are added."""
-
     kinds |= set(map(type, values)) - {type(None)}
     if int in kinds and any(type(value) is int and value.bit_length() > 63 for value in values):
         kinds.add(str)  # Text keeps every digit.

@@ -11,7 +11,6 @@ from nearkin.tables.spelling import MICROSECONDS_A_DAY
 
 def restore_column(column: Column, values: np.ndarray) -> pl.Series:
     """Numbers in their own unit, dates as dates, categories as spelled. Gaps and unseen levels are null."""
-
     if column.kind in ("boolean", "category"):
         levels = pl.Series(column.name, [*column.levels, None], pl.String)
         return levels.gather(np.where(values < 0, len(column.levels), values))

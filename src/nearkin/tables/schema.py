@@ -248,7 +248,6 @@ class Schema:
 
     def restore(self, cells: Cells) -> pl.DataFrame:
         """The rows in the user's names, spellings and units, without the unused columns."""
-
         return pl.DataFrame([restore_column(*pair) for pair in self._by_column(cells)])
 
     def records(self, cells: Cells) -> list[dict[str, Any]]:

@@ -16,7 +16,6 @@ SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL = 1_048_575, 16_384, 32_767
 
 
 def read_sheet(data: bytes, header: bool | str, sheet: str | None) -> pl.DataFrame:
-
     try:
         import fastexcel
     except ImportError:
@@ -67,7 +66,6 @@ def read_sheet(data: bytes, header: bool | str, sheet: str | None) -> pl.DataFra
 
 
 def write_sheet(frame: pl.DataFrame, file: BinaryIO) -> None:
-
     try:
         from xlsxwriter import Workbook
     except ImportError:

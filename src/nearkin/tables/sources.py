@@ -113,7 +113,6 @@ class Text:
 
 def matches(block: str, pattern: str) -> bool:
     """Whether `block` has `pattern`, by Polars, whose engine is many times faster than `re`."""
-
     return pl.Series([block]).str.contains(pattern).item()
 
 
@@ -124,7 +123,6 @@ def _clean(text: str) -> str:
 
 def _encoding_of(file: IO[bytes]) -> str:
     """Judged on the first piece that is not ASCII, since all the encodings agree on the rest."""
-
     file.seek(0)
     piece = next((part for part in iter(partial(file.read, PIECE_BYTES), b"") if not part.isascii()), b"")
     sample = bytearray(piece)

@@ -137,7 +137,6 @@ def _leant(found: Survey, raw: Raw) -> Survey:
 
 def _survey_plain(text: Any, thorough: bool) -> Survey | None:
     """The shortcut for the usual column, where Polars reads every cell as a number or it is a gap."""
-
     head = text.head(64)
     if head.cast(pl.Float64, strict=False).count() * 2 <= head.count():
         return None

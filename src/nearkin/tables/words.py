@@ -34,7 +34,6 @@ def column_of(key: str) -> int:
 
 def count_keys(rows: list[Any]) -> Any:
     """A sparse matrix of how often each row has each string."""
-
     keys = list(chain.from_iterable(rows))
     columns = {key: column_of(key) for key in set(keys)}
     indices = np.fromiter(map(columns.__getitem__, keys), np.int64, len(keys))

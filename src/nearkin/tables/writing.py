@@ -57,7 +57,6 @@ def output_kind(path: str | os.PathLike[str]) -> str:
 
 
 def _write(batches: Batches, kind: str, file: BinaryIO) -> None:
-
     if kind == ".xlsx":
         write_sheet(_flat(batches.head(SHEET_ROWS + 1)), file)
     elif kind in (".parquet", ".pq") and len(batches) == 1:
@@ -87,7 +86,6 @@ def _texts(batches: Batches, kind: str) -> Iterator[str]:
 
 
 def _is_ascii(frame: pl.DataFrame) -> bool:
-
     texts = pl.selectors.string().str
     found = _flat(frame).select((texts.len_bytes() > texts.len_chars()).any())
     return "".join(frame.columns).isascii() and not any(column.item() for column in found)
@@ -95,7 +93,6 @@ def _is_ascii(frame: pl.DataFrame) -> bool:
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame with text in place of what a cell cannot hold."""
-
     return frame.with_columns(
         pl.Series(cells.name, [None if value is None else str(value) for value in cells.to_list()], pl.String)
         for cells in frame

@@ -74,7 +74,6 @@ class Jaccard(Columnar):
         return self._set_points(list(rows), self.elements, role)
 
     def _set_points(self, sets: list[Any], elements: dict[str, int], role: Role) -> Sparse:
-
         for row, given in enumerate(sets):
             if not isinstance(given, Set):
                 raise InputError(

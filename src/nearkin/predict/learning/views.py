@@ -181,7 +181,6 @@ def _level_means(codes: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np
 
 def _by_known_word(words: Words, cells: Cells) -> Any:
     """Each row's TF-IDF, scaled to sum to 1, with a column for each known word and one for the rest."""
-
     rows = words.points(cells.texts)
     owners = np.arange(len(cells)).repeat(np.diff(rows.indptr))
     shares = rows.data / np.bincount(owners, rows.data)[owners]

@@ -45,7 +45,6 @@ class Inverted(Finder):
         return self.n_rows * (0.3 + (self.surprise or 1)) + offers
 
     def build(self, k: int, n_jobs: int | None) -> None:
-
         points, numbers = self.rows.points, self.rows.numbers
         points = points if len(numbers) == points.n_rows else points.take(numbers)
         present, columns = None, points.columns
