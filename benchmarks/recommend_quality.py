@@ -4,6 +4,7 @@ The peers' scores are kept in build/peers, so that they are computed once.
 """
 
 import inspect
+import warnings
 from functools import partial
 from importlib.metadata import version
 from itertools import product
@@ -147,6 +148,7 @@ def peer_scores(split):
 
 
 def print_quality():
+    warnings.filterwarnings("ignore", "Method expects CSR input")  # implicit converts its own matrix.
     print("| Set | Measure | nearkin | Peers | nearkin over the best |\n|---|---|--:|---|--:|")
     for name, make in SETS.items():
         try:

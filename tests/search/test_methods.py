@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin import Index
 from nearkin.search import pairwise
-from tests.oracles import NUMBERS, SUITES, R, assert_nearest, assert_same, true_distances
+from tests.oracles import NUMBERS, SUITES, R, assert_nearest, assert_same, true_distances, words
 
 SHAPES = [(1, 1), (2, 3), (33, 1), (65, 8), (700, 2), (1100, 9), (300, 31), (600, 67)]
 
@@ -148,3 +148,20 @@ def test_long_lists_are_piled_up_without_losing_their_order(kind, method):
         found = index.search(queries[some], k)
         assert_array_equal(found.rows, table[some].argsort(kind="stable")[:, :k])
         assert_array_equal(found.distances, np.sort(table[some])[:, :k])
+
+
+def test_a_few_long_strings_among_short_ones():
+    rows = [*words(R(9), 400), "a" * 126, "a" * 130, "a" * 300, "ab" * 200, "b" * 129 + "a" * 129]
+    queries = ["a" * 128, "a" * 290, "ba" * 200, "b" * 300, "abc"]
+    found = Index(rows, "edit", method="screen").search(queries, 3)
+    assert_nearest(found, true_distances(queries, rows, "edit"))
+
+
+@pytest.mark.parametrize("columns", [1, 9, 1024, 1025])
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+def test_rows_of_bits_that_differ_anywhere_or_everywhere(metric, columns):
+    rows = R(10).random((200, columns)) < R(11).random((200, 1))
+    queries = np.vstack([rows[:10], ~rows[:10], np.ones((1, columns), bool)])
+    for k in (3, 200):
+        found = Index(rows, metric, method="screen").search(queries, k)
+        assert_nearest(found, true_distances(queries, rows, metric))

@@ -30,9 +30,11 @@ _WORDS, _REGISTERS = (16, 4) if "avx512bw" in _FEATURES else (8, 2) if "avx2" in
 BLOCK_ROWS = _WORDS * _REGISTERS
 GROUP = 4
 RATIO_UNIT = 1 << 20
+COUNTS_BY_NIBBLES = "avx2" in _FEATURES and "avx512bitalg" not in _FEATURES  # No instruction counts bits.
 
 I8, I16 = ir.IntType(8), ir.IntType(16)
 _SCORES, _CODES = ir.VectorType(I32, _WORDS), ir.VectorType(I16, 2 * _WORDS)
+_BYTES = ir.VectorType(I8, 4 * _WORDS)
 
 
 def lanewise(builder: Any, name: str, *arguments: Any) -> Any:
@@ -134,6 +136,38 @@ class UnequalShare(UnequalBits):
         sizes = lanewise(builder, "umax", builder.add(row_sizes, query_size), _SCORES(1))
         share = builder.fdiv(unequal, builder.sitofp(sizes, floats))
         return builder.fptosi(builder.fmul(share, floats(float(RATIO_UNIT))), _SCORES)
+
+
+class _Bytewise(Tile):
+    """Takes each code as two bytes, and sums their gaps in bytes. Saturating only lowers the score."""
+
+    @classmethod
+    def step(cls, builder: Any, total: Any, row: Any, query: Any) -> Any:
+        total, row, query = (builder.bitcast(codes, _BYTES) for codes in (total, row, query))
+        return builder.bitcast(lanewise(builder, "uadd.sat", total, cls.gap(builder, row, query)), _CODES)
+
+    @classmethod
+    def score(cls, builder: Any, total: Any, row_sizes: Any, query_size: Any) -> Any:
+        pairs = builder.add(builder.and_(total, _CODES(0xFF)), builder.lshr(total, _CODES(8)))
+        return super().score(builder, pairs, row_sizes, query_size)
+
+
+class ByteGapSum(_Bytewise, GapSum):
+    """Manhattan distance between bytes from 0 to 127."""
+
+
+class NibbleBits(_Bytewise, UnequalBits):
+    """With 4 bits to a byte, one table lookup counts them. It needs `COUNTS_BY_NIBBLES`."""
+
+    @staticmethod
+    def gap(builder: Any, row: Any, query: Any) -> Any:
+        counts = _BYTES([(place % 16).bit_count() for place in range(_BYTES.count)])
+        lookup = "x86.avx512.pshuf.b.512" if _WORDS == 16 else "x86.avx2.pshuf.b"
+        return call_llvm(builder, lookup, _BYTES, counts, builder.xor(row, query))
+
+
+class NibbleShare(NibbleBits, UnequalShare):
+    pass
 
 
 class Dot(Tile):

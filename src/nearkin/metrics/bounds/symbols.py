@@ -6,7 +6,9 @@ import numpy as np
 
 from nearkin.metrics.bounds import Codes, Screen, even
 from nearkin.metrics.points import Dense
-from nearkin.runtime.tiles import Tile, UnequalCodes
+from nearkin.runtime.tiles import COUNTS_BY_NIBBLES, NibbleBits, NibbleShare, Tile, UnequalCodes, UnequalShare
+
+MOST_NIBBLED = 1024  # With more columns, sums in bytes would saturate.
 
 
 @dataclass
@@ -20,6 +22,8 @@ class BitCoder:
     def encode(self, points: Dense, rows: np.ndarray) -> Codes:
         values = points.take(rows).values
         packed = np.packbits(values if values.dtype == np.uint8 else values != 0, axis=1)
+        if isinstance(self.tile, NibbleBits):
+            packed = np.hstack([packed & 15, packed >> 4])
         words = np.zeros((len(rows), self.width // 2), np.uint32)
         words.view(np.uint8)[:, : packed.shape[1]] = packed
         sizes = np.einsum("ij->i", np.bitwise_count(words), dtype=np.int32)
@@ -42,7 +46,10 @@ class HashCoder:
 
 def bit_screen(points: Dense, tile: Tile, error: float = 0.0) -> Screen:
     columns = points.values.shape[1]
-    coder = BitCoder(tile, 2 * -(-columns // 32), error)
+    n_bytes = -(-columns // 8)
+    if COUNTS_BY_NIBBLES and columns <= MOST_NIBBLED:
+        tile, n_bytes = (NibbleShare if isinstance(tile, UnequalShare) else NibbleBits)(*tile), 2 * n_bytes
+    coder = BitCoder(tile, 2 * -(-n_bytes // 4), error)
     return Screen("screen", lambda sample, cost: coder, coder.width, 30 + 0.1 * columns)
 
 
