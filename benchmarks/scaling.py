@@ -3,17 +3,18 @@
 import tempfile
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import inputs
-from benchmarks.harness import OURS, Case, in_new_process, megabytes_of, print_row
+from benchmarks.harness import OURS, Case, in_new_process, measure, megabytes_of, print_row
 from benchmarks.search import dense, search
 from benchmarks.searchers import K
 
 RECALL = 0.95
-CHECKED_QUERIES = 500
+CHECKED_QUERIES = 2000
 MAPPED_COLUMNS, MAPPED_QUERIES = 50, 200
 
 
@@ -29,15 +30,22 @@ def nearkin(data, metric="euclidean"):
     return lambda: Index(data[0], metric, RECALL).search(data[1], K).rows
 
 
-def lorann(data, cells, components, training_cells, searched, reranked):
+def lorann(data, cells, components, training_cells):
+    """Its search settings are chosen beforehand against the true answers, and that time is not counted."""
     import lorann
 
-    def run():
+    def built():
         index = lorann.LorannIndex(data[0], cells, components, train_size=training_cells, distance=lorann.L2)
         index.build()
-        return index.search(data[1], K, searched, reranked)
+        return index
 
-    return run
+    index, (step, truth), timed = built(), true_rows(data), []
+    queries = data[1][::step].copy()
+    for setting in product((3, 4, 5, 6, 8), (30, 40, 50, 60, 80)):
+        trial = measure(partial(index.search, queries, K, *setting))
+        if share_found(trial.answer, truth) >= RECALL:
+            timed.append((trial.seconds, setting))
+    return lambda: built().search(data[1], K, *min(timed)[1])
 
 
 def faiss_hnsw(data):
@@ -52,24 +60,27 @@ def faiss_hnsw(data):
     return run
 
 
-def recall_of(data, rows, metric="euclidean"):
-    """Against scikit-learn's exhaustive search."""
+def true_rows(data, metric="euclidean"):
+    """For every so many queries, from scikit-learn's exhaustive search."""
     from sklearn.neighbors import NearestNeighbors
 
-    step = len(rows) // (4 * CHECKED_QUERIES)
+    step = len(data[1]) // CHECKED_QUERIES
     oracle = NearestNeighbors(n_neighbors=K, algorithm="brute", metric=metric).fit(data[0].astype(float))
-    truth = oracle.kneighbors(data[1][::step].astype(float))[1]
-    return (rows[::step, :, None] == truth[:, None]).any(axis=2).mean()
+    return step, oracle.kneighbors(data[1][::step].astype(float))[1]
+
+
+def share_found(rows, truth):
+    return (rows[:, :, None] == truth[:, None]).any(axis=2).mean()
 
 
 def check_recall(data, answers):
+    step, truth = true_rows(data)
     for name, rows in answers.items():
-        assert recall_of(data, rows) >= RECALL - 0.005 * (name != OURS), name
+        assert share_found(rows[::step], truth) >= RECALL - 0.005 * (name != OURS), name
 
 
-# A peer's settings were searched for beforehand, against the true answers, and that time is not counted.
-ADVISED = partial(lorann, cells=256, components=128, training_cells=5, searched=5, reranked=30)
-FASTEST = partial(lorann, cells=64, components=96, training_cells=1, searched=3, reranked=40)
+ADVISED = partial(lorann, cells=256, components=128, training_cells=5)
+FASTEST = partial(lorann, cells=128, components=96, training_cells=2)  # Of the builds that were tried.
 CASES = [
     Case(
         "recall-fashion",
@@ -101,11 +112,12 @@ def print_recall():
         ("Gaussian, 300k x 16", partial(inputs.gaussian, 300_000, 16, 10_000), "euclidean"),
     ):
         data = make()
+        step, truth = true_rows(data, metric)
         exact = _query_seconds(Index(data[0], metric), data[1])
         for recall in (0.8, 0.95, 0.99):
             index = Index(data[0], metric, recall)
             share = _query_seconds(index, data[1]) / exact
-            met = recall_of(data, index.search(data[1], K).rows, metric)
+            met = share_found(index.search(data[1][::step], K).rows, truth)
             print_row(name, recall, f"{index.measured_recall(K):.3f}", f"{met:.3f}", f"{share:.2f}")
 
 

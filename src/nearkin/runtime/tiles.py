@@ -6,6 +6,8 @@ Each tile turns the codes of a query and a row into an integer score that grows 
 Choices that depend on the CPU are made here and nowhere else.
 """
 
+from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +31,7 @@ _FEATURES = _cpu_features()
 _WORDS, _REGISTERS = (16, 4) if "avx512bw" in _FEATURES else (8, 2) if "avx2" in _FEATURES else (4, 4)
 BLOCK_ROWS = _WORDS * _REGISTERS
 GROUP = 4
+_SLOWNESS = 16 / _WORDS
 RATIO_UNIT = 1 << 20
 COUNTS_BY_NIBBLES = "avx2" in _FEATURES and "avx512bitalg" not in _FEATURES  # No instruction counts bits.
 
@@ -56,7 +59,7 @@ class Tile(NamedTuple):
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds to compare two codes."""
-        return 0.007
+        return 0.007 * _SLOWNESS
 
     @staticmethod
     def gap(builder: Any, row: Any, query: Any) -> Any:
@@ -176,7 +179,7 @@ class Dot(Tile):
     No code may be longer than 32,767, so that the score fits 32 bits.
     """
 
-    cost = 0.0045
+    cost = 0.0045 * _SLOWNESS
 
     @classmethod
     def start(cls, builder: Any, row_sizes: Any) -> Any:
@@ -277,16 +280,29 @@ def passing_rows(
     highest: Any,
     masks: Any,
 ) -> Any:
-    """Set bit r of `masks[q]` if row r of `block` scores at most `highest[q]`, for `count` queries."""
+    """Set bit r of `masks[q]` if row r of `block` scores at most `highest[q]`, for `count` queries.
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    Returns false only if no bit was set.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sweep = _Sweep(context, builder, signature, values)
-        for q, scores in enumerate(sweep.scores()):
-            limit = sweep.spread(8, values[6], q)
-            passes = _joined(builder, [builder.icmp_signed("<=", score, limit) for score in scores])
-            builder.store(mask_bits(builder, passes), sweep.at(9, values[6], q))
+        fails = [
+            [builder.icmp_signed(">", score, sweep.spread(8, values[6], q)) for score in scores]
+            for q, scores in enumerate(sweep.scores())
+        ]
+        # Without mask registers, gathering the bits costs more than a branch that usually skips it.
+        all_fail = mask_bits(builder, reduce(builder.and_, chain(*fails)))
+        may_pass = I1(1) if _WORDS == 16 else builder.icmp_signed("!=", all_fail, I64((1 << _WORDS) - 1))
+        for q in range(len(fails)):
+            builder.store(I64(0), sweep.at(9, values[6], q))
+        with builder.if_then(may_pass):
+            for q, own in enumerate(fails):
+                passes = builder.not_(_joined(builder, own))
+                builder.store(mask_bits(builder, passes), sweep.at(9, values[6], q))
+        return may_pass
 
-    return types.void(
+    return types.boolean(
         tile, blocks, row_sizes, types.intp, queries, query_sizes, types.intp, count, highest, masks
     ), emit
 

@@ -9,7 +9,7 @@ from nearkin.runtime.errors import InputError, suggestion
 from nearkin.search import driver
 from nearkin.search.best import ALL_ALLOWED, NO_COPIES, Best, Source
 from nearkin.search.copies import link_copies
-from nearkin.search.finders import Cells, Finder, Rows, Tree, structured_finders, unstructured_finders
+from nearkin.search.finders import Cells, Finder, Rows, structured_finders, unstructured_finders
 from nearkin.search.finders.base import Part
 from nearkin.search.job import Job, Plan
 from nearkin.search.recall import calibrate, calibration_rows
@@ -84,7 +84,7 @@ class Segment:
                 finder = self._named(job.method, finders)
             else:
                 finder = min((finder for finder in finders if not finder.survey_cost()), key=cost)
-                spare = SURVEY_SHARE * cost(finder) * self._queries_seen
+                spare = 0 if finder.is_unbeatable else SURVEY_SHARE * cost(finder) * self._queries_seen
                 if unknown := next((other for other in finders if 0 < other.survey_cost() < spare), None):
                     unknown.survey(job.n_jobs)
                     continue
@@ -118,7 +118,7 @@ class Segment:
         cells = next((finder for finder in finders if isinstance(finder, Cells)), None)
         if cells is None or cells.n_rows < max(STOPS_FROM, STOPS_ROWS_A_NEIGHBOUR * job.k):
             return None
-        if any(isinstance(finder, Tree) and finder.is_unbeatable for finder in finders):
+        if any(finder.is_unbeatable for finder in finders):
             return None
         self._build(cells, job.k, job.n_jobs)
         sample = calibration_rows(cells, job.recall, job.k)

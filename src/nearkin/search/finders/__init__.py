@@ -8,7 +8,7 @@ from nearkin.search.finders.inverted import Inverted
 from nearkin.search.finders.scan import Scan
 from nearkin.search.finders.tree import MOST_COLUMNS, Tree
 
-__all__ = ["Cells", "Finder", "Rows", "Tree", "structured_finders", "unstructured_finders"]
+__all__ = ["Cells", "Finder", "Rows", "structured_finders", "unstructured_finders"]
 
 
 def unstructured_finders(rows: Rows) -> list[Finder]:

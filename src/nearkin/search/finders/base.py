@@ -55,6 +55,11 @@ class Finder:
         self.is_built = True
         self._work = [0.0, 0.0]  # Forecast and done. Copies of this finder share it.
 
+    @property
+    def is_unbeatable(self) -> bool:
+        """Whether the rows suit this method so well that not even an inexact one would be quicker."""
+        return False
+
     def survey_cost(self) -> float:
         """Above zero if the method has no forecast until `survey` has been called."""
         return 0.0

@@ -71,10 +71,10 @@ def sweep_blocks(
     for block in range(first, last):
         hits = i = 0
         while i + GROUP <= count:
-            passing_rows(tile, blocks, sizes, block, words, own_sizes, i, GROUP, highest, masks)
-            for member in range(i, i + GROUP):
-                hit[hits] = member
-                hits += masks[member] != 0
+            if passing_rows(tile, blocks, sizes, block, words, own_sizes, i, GROUP, highest, masks):
+                for member in range(i, i + GROUP):
+                    hit[hits] = member
+                    hits += masks[member] != 0
             i += GROUP
         while i < count:
             passing_rows(tile, blocks, sizes, block, words, own_sizes, i, 1, highest, masks)

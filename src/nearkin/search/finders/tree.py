@@ -52,7 +52,6 @@ class Tree(Finder):
 
     @property
     def is_unbeatable(self) -> bool:
-        """Whether the points fill so few dimensions that not even an inexact method would be quicker."""
         return self.dimensions <= 5 and self.columns <= 12
 
     def build_cost(self) -> float:
