@@ -31,6 +31,7 @@ _FEATURES = _cpu_features()
 _WORDS, _REGISTERS = (16, 4) if "avx512bw" in _FEATURES else (8, 2) if "avx2" in _FEATURES else (4, 4)
 BLOCK_ROWS = _WORDS * _REGISTERS
 GROUP = 4
+HAS_WIDE_REGISTERS = _WORDS == 16
 _SLOWNESS = 16 / _WORDS
 RATIO_UNIT = 1 << 20
 COUNTS_BY_NIBBLES = "avx2" in _FEATURES and "avx512bitalg" not in _FEATURES  # No instruction counts bits.
@@ -165,7 +166,7 @@ class NibbleBits(_Bytewise, UnequalBits):
     @staticmethod
     def gap(builder: Any, row: Any, query: Any) -> Any:
         counts = _BYTES([(place % 16).bit_count() for place in range(_BYTES.count)])
-        lookup = "x86.avx512.pshuf.b.512" if _WORDS == 16 else "x86.avx2.pshuf.b"
+        lookup = "x86.avx512.pshuf.b.512" if HAS_WIDE_REGISTERS else "x86.avx2.pshuf.b"
         return call_llvm(builder, lookup, _BYTES, counts, builder.xor(row, query))
 
 
@@ -293,7 +294,9 @@ def passing_rows(
         ]
         # Without mask registers, gathering the bits costs more than a branch that usually skips it.
         all_fail = mask_bits(builder, reduce(builder.and_, chain(*fails)))
-        may_pass = I1(1) if _WORDS == 16 else builder.icmp_signed("!=", all_fail, I64((1 << _WORDS) - 1))
+        may_pass = (
+            I1(1) if HAS_WIDE_REGISTERS else builder.icmp_signed("!=", all_fail, I64((1 << _WORDS) - 1))
+        )
         for q in range(len(fails)):
             builder.store(I64(0), sweep.at(9, values[6], q))
         with builder.if_then(may_pass):

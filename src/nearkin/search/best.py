@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.runtime.kernels import helper, kernel, rare_helper
+from nearkin.runtime.tiles import HAS_WIDE_REGISTERS
 from nearkin.runtime.vectors import lane, load, shift_in, splat, store, where
 
-STRETCH = 16  # Entries moved at once.
+STRETCH = 16 if HAS_WIDE_REGISTERS else 4  # Entries moved at once.
 PILED_FROM = 256  # Inserting into a longer list in order costs more than sorting a pile.
 CROWDED = 2048  # Rows in the average row's bucket.
 VACANT = np.iinfo(np.int64).max

@@ -17,6 +17,7 @@ SHORTEST_CHUNK, LONGEST_CALL = 3e5, 4e7
 CHUNK_ENTRIES = 1 << 17  # Of the queries, and of their neighbours.
 CLAIMED_AT_ONCE = 1 << 21
 FEW_QUERIES = 32
+GUESS_ENTRIES = 512  # For fewer neighbours in all, a second call costs more than a guess saves.
 FIRST_ROOM, OVERFLOWS_FROM = 16, 100
 PILOT_QUERIES = 64
 
@@ -136,7 +137,7 @@ def _run(job: Job, planner: Planner, sink: Sink) -> None:
 
 def _fill_from_guess(job: Job, plan: Plan, fill: Callable[[Job, Part], Best]) -> Best:
     """A guessed radius keeps out rows that would be pushed out again. Where it falls short, start over."""
-    is_open = not job.may_overflow and np.isinf(job.radii).all()
+    is_open = not job.may_overflow and job.k * len(job.radii) >= GUESS_ENTRIES and np.isinf(job.radii).all()
     guesses = plan.finder.likely_radii(job.queries, job.k, job.own_rows, plan.source) if is_open else None
     if guesses is None:
         return fill(job, Part())

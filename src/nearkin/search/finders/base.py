@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.metrics import Metric, Points
 from nearkin.metrics.bounds import Codes
-from nearkin.search.best import PILED_FROM, STRETCH, Best, Source
+from nearkin.search.best import PILED_FROM, Best, Source
 
 
 class Rows(NamedTuple):
@@ -111,4 +111,4 @@ def improvements(k: int, n_rows: int) -> float:
 
 
 def insertion_cost(k: int) -> float:
-    return 12 + 0.9 * k / STRETCH if k < PILED_FROM else 25
+    return 12 + 0.06 * k if k < PILED_FROM else 25
