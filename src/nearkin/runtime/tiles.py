@@ -156,11 +156,11 @@ class _Bytewise(Tile):
         return super().score(builder, pairs, row_sizes, query_size)
 
 
-class ByteGapSum(_Bytewise, GapSum):
+class ByteGapSum(_Bytewise, GapSum):  # type: ignore[misc]
     """Manhattan distance between bytes from 0 to 127."""
 
 
-class NibbleBits(_Bytewise, UnequalBits):
+class NibbleBits(_Bytewise, UnequalBits):  # type: ignore[misc]
     """With 4 bits to a byte, one table lookup counts them. It needs `COUNTS_BY_NIBBLES`."""
 
     @staticmethod
@@ -170,7 +170,7 @@ class NibbleBits(_Bytewise, UnequalBits):
         return call_llvm(builder, lookup, _BYTES, counts, builder.xor(row, query))
 
 
-class NibbleShare(NibbleBits, UnequalShare):
+class NibbleShare(NibbleBits, UnequalShare):  # type: ignore[misc]
     pass
 
 
