@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, issparse
 
 from nearkin import Index, distance, load, pairwise
 from nearkin.metrics import make_metric, metric_names
-from tests.oracles import SUITES, R, true_distances
+from tests.oracles import SUITES, R, true_distances, words
 
 BYTES = np.array([10, 200], np.uint8), np.array([30, 100], np.uint8)
 
@@ -182,3 +182,10 @@ def test_an_impossible_covariance_is_refused(covariance, message):
 def test_haversine_reads_the_order_from_the_names(names):
     places = pd.DataFrame([[0, 60], [10, 60]], columns=names)
     assert pairwise(places, metric="haversine")[0, 1] == pytest.approx(555.45, abs=0.01)
+
+
+@pytest.mark.parametrize("metric", ["edit", "damerau"])
+@pytest.mark.parametrize(("alphabet", "longest"), [("abc", 7), ("abcdef", 18), ("abcd", 36)])
+def test_edit_distances_of_many_short_strings(metric, alphabet, longest):
+    rows, queries = words(R(0), 700, alphabet, longest), words(R(1), 700, alphabet, longest)
+    assert (pairwise(queries, rows, metric) == true_distances(queries, rows, metric)).all()

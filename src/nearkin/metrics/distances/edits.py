@@ -13,7 +13,7 @@ from nearkin.metrics.rules import Count
 from nearkin.runtime.kernels import helper, method, rare_helper
 from nearkin.runtime.vectors import bits, count_bits, load
 
-SHORT = 32  # A query of up to this many letters needs half the comparisons and no scratch room.
+SHORTEST, SHORT = 16, 32  # A query of up to this many letters needs fewer comparisons and no scratch room.
 
 
 @helper
@@ -75,18 +75,40 @@ class Levenshtein(Count):
 def _levenshtein(text: np.ndarray, queries: Any, start: int, length: int) -> int:
     if length > SHORT:
         return _long_levenshtein(text, queries, start, length)
-    query = load(queries.letters, start, SHORT)
+    if length > SHORTEST:
+        return _short_levenshtein(text, load(queries.letters, start, SHORT), length)
+    return _short_levenshtein(text, load(queries.letters, start, SHORTEST), length)
+
+
+@helper
+def _short_levenshtein(text: np.ndarray, query: Any, length: int) -> int:
     rises, falls = -1, 0
     for letter in text:
         rises, falls, _, _ = _advance(bits(query == letter), rises, falls, 1, 0)
     return len(text) + _net_rise(rises, falls, length)
 
 
+@helper
+def _common_letters(text: np.ndarray, query: Any, length: int) -> int:
+    """The length of the longest common subsequence. A bit is cleared for each letter that lengthens it."""
+    unused = everywhere = (1 << length) - 1
+    for letter in text:
+        taken = unused & bits(query == letter)
+        unused = ((unused + taken) | (unused - taken)) & everywhere
+    return length - count_bits(unused)
+
+
 class WithSwaps(Levenshtein):
     @method
     def edits(self, text: np.ndarray, queries: Any, start: int, length: int, cutoff: float) -> float:
+        least = 1
+        if length <= SHORT:  # No edit, not even a swap, takes more than one letter from what is in common.
+            common = _common_letters(text, load(queries.letters, start, SHORT), length)
+            least = max(len(text), length) - common
+            if least > cutoff:
+                return np.inf
         plain = _levenshtein(text, queries, start, length)
-        if plain < 2:
+        if plain <= least:
             return float(plain)
         if plain > 2 * cutoff:  # A swap stands for at most two plain edits.
             return np.inf
