@@ -207,9 +207,21 @@ def load_first(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
         pointer = address(context, builder, array, *values[:2])
         mask = _first_lanes(builder, values[2], kind.lanes)
         name = f"masked.load.{suffix(zeros.type)}.p0"
-        return call_llvm(
-            builder, name, zeros.type, builder.bitcast(pointer, cgutils.voidptr_t), I32(1), mask, zeros
-        )
+
+        def masked() -> Any:
+            place = builder.bitcast(pointer, cgutils.voidptr_t)
+            return call_llvm(builder, name, zeros.type, place, I32(1), mask, zeros)
+
+        if kind.element.bitwidth >= 32:
+            return masked()
+        # Most CPUs mask narrower lanes one at a time, so whole vectors must not go that way.
+        loaded = cgutils.alloca_once(builder, zeros.type)
+        with builder.if_else(builder.icmp_signed(">=", values[2], I64(kind.lanes)), True) as (whole, part):
+            with whole:
+                builder.store(read(builder, pointer, zeros.type.element, kind.lanes), loaded)
+            with part:
+                builder.store(masked(), loaded)
+        return builder.load(loaded)
 
     return kind(array, types.intp, types.intp, lanes), emit
 

@@ -13,6 +13,7 @@ from nearkin.metrics.points import LAYOUTS
 from nearkin.runtime.errors import InputError
 from nearkin.runtime.threads import thread_count
 from nearkin.search import driver
+from nearkin.search.finders.cells import Cells, Stop
 from nearkin.search.held import (
     Held,
     blanked,
@@ -142,8 +143,8 @@ class Index:
     def measured_recall(self, k: int = 10, queries: Any = None) -> float:
         """The share of the true `k` nearest rows that `search` finds.
 
-        It is measured on `queries`, or else on 1,000 of the index's rows, drawn apart from those that set
-        where searches stop.
+        It is measured on `queries`, or else on up to 1,000 of the index's rows, drawn apart from those that
+        set where searches stop.
         """
         _check_k(k)
         if self.recall == 1:
@@ -157,9 +158,13 @@ class Index:
         if available < 1 or not job.queries.n_rows:
             return 1.0
         k = min(job.k, available)
+        plans = planner(job._replace(k=k, recall=self.recall))
+        for finder, source in plans:
+            # A row that placed a centre is nearer it than a new query would be.
+            if isinstance(finder, Cells) and finder.stop != Stop():
+                job = job.take(np.flatnonzero(~np.isin(job.own_rows, finder.shaping + source.first_row)))
         deep = driver.nearest(job._replace(k=min(k + MOST_TWINS * (queries is None), available)), planner)
         truth = Truth.past_twins(deep, k, self.recall)
-        plans = planner(job._replace(k=k, recall=self.recall))
         return float(truth.shares_in(driver.nearest(job._replace(k=truth.depth), lambda _: plans)).mean())
 
     def within(
