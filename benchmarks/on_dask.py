@@ -1,8 +1,10 @@
 """`nearkin.dask` on one and on two workers of one thread each, beside the local classes on one thread."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -55,6 +57,7 @@ def print_scaling() -> None:
     for count in (1, 2):
         loopback = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
         with (
+            patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS here too, which would slow later jobs.
             LocalCluster(
                 n_workers=count, threads_per_worker=1, dashboard_address=None, **loopback
             ) as cluster,
