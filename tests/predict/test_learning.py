@@ -236,3 +236,12 @@ def test_a_category_of_many_levels_is_weighed_by_what_it_says():
     model = Regressor(scale="standard", combine="mean").fit(X[:1000], y[:1000])  # No means, and no trend.
     assert model.feature_importances_[0] > 0.8
     assert model.score(X[1000:], y[1000:]) > 0.9
+
+
+@pytest.mark.parametrize("kind", [Classifier, Regressor])
+def test_the_order_of_the_columns_does_not_reshuffle_the_rows(kind):
+    (X, y), (new, _) = houses(R(0), 300), houses(R(1), 40)
+    y = y > 300 if kind is Classifier else y
+    models = [kind().fit(table, y) for table in (X, X[X.columns[::-1]])]
+    answers = [model.predict_proba(new) if kind is Classifier else model.predict(new) for model in models]
+    assert_allclose(*answers, rtol=1e-3, atol=1e-3)

@@ -32,7 +32,12 @@ def magnitudes(points: Any) -> np.ndarray:
 
 
 def canonical_order(points: Any, targets: np.ndarray) -> np.ndarray:
-    """An order of the rows that depends only on what they hold."""
+    """An order of the rows that depends only on what they hold, and not on the order of dense columns."""
+    if is_dense(points) and points.dtype.kind == "f":
+        # Sums of whole numbers are exact in any order. The targets tell apart columns with the same values.
+        marks = np.unique_inverse(targets).inverse_indices + 1
+        bits = points.astype(np.float32).view(np.int32)
+        points = points.take(np.argsort(np.einsum("i,ij->j", marks * marks, bits), kind="stable"), axis=1)
     return np.lexsort((targets, sort_keys(points)))
 
 
