@@ -36,7 +36,7 @@ def canonical_order(points: Any, targets: np.ndarray) -> np.ndarray:
     if is_dense(points) and points.dtype.kind == "f":
         # Sums of whole numbers are exact in any order. The targets tell apart columns with the same values.
         marks = np.unique_inverse(targets).inverse_indices + 1
-        bits = points.astype(np.float32).view(np.int32)
+        bits = points.astype(np.float64, copy=False).view(np.int64) >> 32
         points = points.take(np.argsort(np.einsum("i,ij->j", marks * marks, bits), kind="stable"), axis=1)
     return np.lexsort((targets, sort_keys(points)))
 
