@@ -14,6 +14,8 @@ from scipy.sparse import csr_array
 
 import nearkin as nk
 from nearkin.tables import batches, delimited, read_cells, sources, survey
+from nearkin.tables.batches import Shelf
+from nearkin.tables.files import read_batches
 from tests.tables.forms import FORMS
 
 KNOWN = [(0.5, "Leeds", 1), (9.5, "Oslo", 2), (19.5, "Leeds", 3), (1500.5, "Zürich", 4)]
@@ -158,3 +160,12 @@ def test_no_room_for_temporary_files(both, command, monkeypatch):
     command("predict m.kin in")  # A small file needs none.
     monkeypatch.setattr(batches, "HELD_BYTES", 1)
     assert "Set TMPDIR" in command("predict m.kin in", 2).err
+
+
+@pytest.mark.parametrize("name", ["long.parquet", "long.parquet.gz"])
+def test_a_parquet_file_longer_than_the_read_buffer(name, tmp_path):
+    table = pl.DataFrame({"x": np.random.default_rng(0).random(700_000)})
+    table.write_parquet(content := io.BytesIO(), row_group_size=50_000)
+    (tmp_path / name).write_bytes((gzip.compress if name.endswith(".gz") else bytes)(content.getvalue()))
+    with Shelf(on_disk=True) as shelf:
+        assert read_batches(tmp_path / name, shelf).whole().equals(table)

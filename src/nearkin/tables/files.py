@@ -1,8 +1,9 @@
 """The one way in for every file."""
 
+import os
 import re
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import IO, Any
 
 lazy import polars as pl
@@ -114,10 +115,24 @@ def read_lines(
         return [line for line in lines if line]
 
 
+@contextmanager
+def _plain(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The same file in the one form that Polars does not copy into memory.
+
+    The two share a position. Polars starts from it, and `file` has read ahead and expects it unchanged.
+    """
+    with open(file.fileno(), "rb", closefd=False) as plain:
+        position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
+        plain.seek(0)
+        try:
+            yield plain
+        finally:
+            os.lseek(file.fileno(), position, os.SEEK_SET)
+
+
 def _read_parquet(file: IO[bytes], *, in_batches: bool) -> Iterator[pl.DataFrame]:
     try:
-        # Polars would copy any but a plain file into memory.
-        with open(file.fileno(), "rb", closefd=False) if in_batches else nullcontext(file) as plain:
+        with _plain(file) if in_batches else nullcontext(file) as plain:
             table = pl.scan_parquet(plain)
             check_columns(len(table.collect_schema()))
             if in_batches:

@@ -60,7 +60,8 @@ class Scan(Finder):
         code_bytes = self.n_rows * (width * (1 if self.screen.byte_codes else 2) + 4)
         reading = code_bytes * (0.04 if code_bytes > CACHED_BYTES else 0.01) / min(n_queries, self.batch)
         finding = sweeping_cost(self.n_rows, width, self.tile) + measuring_cost(self.rows, measured)
-        return 100 + reading + finding + self._entries(k, n_queries) * insertion_cost(k)
+        opening = 250 + 0.1 * min(self.n_rows, OPENING_ROWS) if self._opens(k, n_queries) else 0
+        return 100 + opening + reading + finding + self._entries(k, n_queries) * insertion_cost(k)
 
     def _forecast(self, k: int, n_queries: int, excess: float = 1.0) -> float:
         """The rows measured, if the bound lets `excess` through for each that enters the list."""
